@@ -1,0 +1,1 @@
+"""The domain of module inspection: images, datasets, measurements, findings and reports."""

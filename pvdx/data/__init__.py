@@ -1,0 +1,1 @@
+"""Labelled images: their sources, splits, storage and loading."""

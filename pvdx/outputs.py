@@ -1,0 +1,37 @@
+"""Who may write to an `--out` folder."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from pvdx.errors import PvdxError
+from pvdx.storage import Location
+
+_OWNER, _LOCK = ".pvdx-owner", ".pvdx-lock"
+_LITTER = (_LOCK, ".draft-", ".DS_Store")
+
+
+@contextmanager
+def claim(out: Location, job: str) -> Iterator[None]:
+    """Hold `out` for `job`. It must be new, empty or that job's own, and not in use."""
+    if out.is_file():
+        raise PvdxError(f"{out} is a file. Give --out a new folder.")
+    if (out / _OWNER).is_file():
+        owner = (out / _OWNER).read_bytes().decode()
+        if owner != job:
+            raise PvdxError(f"{out} holds the output of `pvdx {owner}`. Give --out a new folder.")
+    elif any(not name.startswith(_LITTER) for name in out.files()):
+        raise PvdxError(f"{out} holds files that pvdx did not write. Give --out a new folder.")
+    with ExitStack() as held:
+        if out.is_local:
+            try:
+                held.enter_context(FileLock(Path(out.key, _LOCK), blocking=False))
+            except Timeout:
+                raise PvdxError(f"Another job is writing to {out}. Let it end first.") from None
+            for draft in list(Path(out.key).rglob(".draft-*")):
+                shutil.rmtree(draft, ignore_errors=True)
+        (out / _OWNER).write_text(job)
+        yield

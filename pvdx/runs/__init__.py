@@ -1,0 +1,1 @@
+"""The folder of a training job: its recipe, checkpoints, metrics and model."""

@@ -1,0 +1,83 @@
+"""What a training loop gets from whoever started it, be that Ray Train or a plain process."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pvdx.data.dataset import Dataset
+from pvdx.errors import PvdxError
+from pvdx.model_card import Kind, ModelCard
+from pvdx.runs.checkpoints import Checkpoints
+from pvdx.storage import Location
+
+
+@dataclass(frozen=True)
+class Report:
+    step: int
+    total: int
+    metrics: Mapping[str, float | str]
+    """Numbers become TensorBoard scalars; strings become text."""
+
+
+@dataclass(frozen=True)
+class Session:
+    """With several workers, torch's default process group is already set up."""
+
+    out: Location
+    dataset: Dataset
+    version: str = "unversioned"
+    start_from: Location | None = None
+    """The model folder given by `--from`."""
+    rank: int = 0
+    world_size: int = 1
+    device: str = "cpu"
+    on_report: Callable[[Report], object] | None = None
+
+    @property
+    def checkpoints(self) -> Checkpoints:
+        ranks = tuple(f"rank{rank}" for rank in range(self.world_size))
+        return Checkpoints(self.out / "checkpoints", ranks)
+
+    def saving(self, step: int) -> AbstractContextManager[Path]:
+        """Every rank enters, even one with nothing to write."""
+        return self.checkpoints.saving(step, f"rank{self.rank}")
+
+    def loading(self, step: int) -> AbstractContextManager[Path]:
+        """This rank's files of `checkpoints.latest()`, together with rank 0's."""
+        return self.checkpoints.loading(step, f"rank{self.rank}", "rank0")
+
+    def report(self, step: int, total: int, metrics: Mapping[str, float | str]) -> None:
+        """Record a step, before saving it: a loss that is not finite stops the job here."""
+        for name, value in metrics.items():
+            if "loss" in name and not isinstance(value, str) and not math.isfinite(value):
+                raise PvdxError(
+                    f"{name} became {value} at step {step}; the usual cause is too high a learning "
+                    f"rate. The last good checkpoint stays in {self.out / 'checkpoints'}."
+                )
+        if self.rank == 0 and self.on_report:
+            self.on_report(Report(step, total, metrics))
+
+    def card(self, kind: Kind, base_model: str, **fields: Any) -> ModelCard:
+        """The card of a model trained in this session."""
+        info = self.dataset.info
+        inherited = {
+            name: getattr(info, name)
+            for name in ("taxonomy", "modalities", "unit", "provenance", "credit")
+        }
+        return ModelCard(
+            kind=kind,
+            version=self.version,
+            base_model=base_model,
+            dataset=self.dataset.location.name,
+            **(inherited | fields),
+        )
+
+    @contextmanager
+    def exporting(self) -> Iterator[Path]:
+        """An empty folder for rank 0 to put the weights and card in. Leaving it ends the run."""
+        with (self.out / "model").writing() as draft:
+            draft.mkdir()
+            yield draft

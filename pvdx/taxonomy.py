@@ -1,0 +1,91 @@
+"""The classes of defect that a dataset or model knows."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from pvdx.domain import MODALITIES, Modality
+from pvdx.errors import PvdxError
+from pvdx.schema import Strict, read_yaml
+from pvdx.storage import Location
+
+BUILT_IN = Path(__file__).parent / "taxonomies"
+
+Flip = Literal["horizontal", "vertical"]
+
+
+def label_key(label: str) -> str:
+    """What is left of a label without its case, spacing and punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", label).casefold())
+
+
+class DefectClass(Strict):
+    name: str = Field(min_length=1)
+    aliases: tuple[str, ...] = ()
+    modalities: tuple[Modality, ...] = MODALITIES
+    # Wordings of one fact each; rationales vary among them, and the first is the plainest.
+    appearance: tuple[str, ...] = ()
+    mechanism: tuple[str, ...] = ()
+    action: tuple[str, ...] = ()
+    mechanism_uncertain: bool = False
+    prevalence: str = ""
+    flips: tuple[Flip, ...] = ("horizontal", "vertical")
+    severity: int = Field(1, ge=0, description="Orders the classes; clean is 0.")
+
+
+class Taxonomy(Strict):
+    name: str
+    clean: str | None = Field(None, description="The class that means no defect.")
+    classes: tuple[DefectClass, ...] = Field(min_length=1)
+
+    @classmethod
+    def load(cls, name_or_file: str) -> Self:
+        built_in = {file.stem: file for file in sorted(BUILT_IN.glob("*.yaml"))}
+        file = Location.of(built_in.get(name_or_file, name_or_file))
+        if not file.is_file():
+            raise PvdxError(
+                f"No taxonomy {name_or_file!r}. Give a YAML file or one of: {', '.join(built_in)}."
+            )
+        return cls.parse(read_yaml(file), file)
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        if self.clean is not None and self.clean not in self.names:
+            raise ValueError(f"clean is {self.clean!r}, which is not one of the classes")
+        seen: dict[str, int] = {}
+        for index, defect in enumerate(self.classes):
+            for word in (defect.name, *defect.aliases):
+                if seen.setdefault(label_key(word), index) != index:
+                    raise ValueError(f"{word!r} names two classes")
+        return self
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(defect.name for defect in self.classes)
+
+    @cached_property
+    def _by_key(self) -> dict[str, DefectClass]:
+        return {label_key(word): c for c in self.classes for word in (c.name, *c.aliases)}
+
+    def find(self, label: str) -> DefectClass | None:
+        """The class with this name or alias, whatever its case and spacing."""
+        return self._by_key.get(label_key(label))
+
+    def __getitem__(self, label: str) -> DefectClass:
+        if defect := self.find(label):
+            return defect
+        close = difflib.get_close_matches(label_key(label), self._by_key, n=5, cutoff=0)
+        nearest = list(dict.fromkeys(self._by_key[key].name for key in close))[:3]
+        raise PvdxError(
+            f"Unknown label {label!r} in taxonomy {self.name}; the nearest classes are "
+            f"{', '.join(nearest)}. Rename it, or add it to a taxonomy file as a class or alias."
+        )
+
+    def most_severe(self, labels: Iterable[str]) -> str:
+        return max(labels, key=lambda n: (n != self.clean, self[n].severity, -self.names.index(n)))

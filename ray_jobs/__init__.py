@@ -1,0 +1,1 @@
+"""The `pvdx` command and the Ray jobs behind it."""

@@ -1,0 +1,1 @@
+"""Training jobs. Each module has a `Recipe` and a `train` function."""
