@@ -47,7 +47,9 @@ class Versioned(Strict):
             values = json.loads(text)
             version = int(values["format_version"])
         except (ValueError, KeyError, TypeError, RecursionError) as error:
-            raise PvdxError(f"{source} is damaged or was not written by pvdx ({error!r}).") from None
+            raise PvdxError(
+                f"{source} is damaged or was not written by pvdx ({error!r})."
+            ) from None
         if version > FORMAT_VERSION:
             raise PvdxError(
                 f"{source} has format version {version}, and this pvdx reads up to "

@@ -47,7 +47,9 @@ class Location:
         if not (uri := _URI.fullmatch(text)):
             return cls(os.path.abspath(os.path.expanduser(text)))
         if "@" in uri["bucket"] and uri["bucket"].startswith("s3:"):
-            raise PvdxError("Give storage keys in the environment, not in the URI: URIs are logged.")
+            raise PvdxError(
+                "Give storage keys in the environment, not in the URI: URIs are logged."
+            )
         return cls(uri["key"].rstrip("/"), uri["bucket"], uri["options"] or "")
 
     def __str__(self) -> str:

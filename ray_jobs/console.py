@@ -1,9 +1,12 @@
 """Progress on stderr, results on stdout."""
 
 import json
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
+from contextvars import ContextVar
+from typing import TextIO
 
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -11,6 +14,7 @@ from rich.progress import MofNCompleteColumn, Progress, TextColumn, TimeElapsedC
 stderr = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
 
 _LOG_EVERY_SECONDS = 15
+_results: ContextVar[TextIO | None] = ContextVar("results", default=None)
 
 
 def say(message: str) -> None:
@@ -18,7 +22,19 @@ def say(message: str) -> None:
 
 
 def print_result(result: Mapping[str, object], summary: str, *, as_json: bool) -> None:
-    print(json.dumps(result, allow_nan=False) if as_json else summary)
+    text = json.dumps(result, allow_nan=False) if as_json else summary
+    print(text, file=_results.get(), flush=True)
+
+
+@contextmanager
+def results_only() -> Iterator[None]:
+    """Keep stdout for `print_result`; whatever libraries print goes to stderr."""
+    token = _results.set(sys.stdout)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        _results.reset(token)
 
 
 @contextmanager

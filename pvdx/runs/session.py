@@ -21,6 +21,11 @@ class Report:
     metrics: Mapping[str, float | str]
     """Numbers become TensorBoard scalars; strings become text."""
 
+    @property
+    def headline(self) -> str:
+        numbers = [f"{k} {v:.3g}" for k, v in self.metrics.items() if not isinstance(v, str)]
+        return ", ".join(numbers[:3])
+
 
 @dataclass(frozen=True)
 class Session:

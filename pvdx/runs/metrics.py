@@ -1,0 +1,47 @@
+"""A run's metrics, as `metrics.jsonl` and for TensorBoard."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from tensorboardX import SummaryWriter
+
+from pvdx.runs.session import Report
+from pvdx.storage import Location
+
+_SAVE_EVERY_SECONDS = 10
+
+
+@contextmanager
+def recording(run: Location) -> Iterator[Callable[[Report], None]]:
+    """Yields `record`. Steps that a resumed run repeats replace their first records."""
+    file = run / "metrics.jsonl"
+    lines = file.read_bytes().splitlines() if file.is_file() else []
+    rows = {row["step"]: row for row in map(json.loads, lines)}
+    saved = 0.0
+    with TemporaryDirectory() as scratch, SummaryWriter(scratch) as board:
+
+        def save() -> None:
+            board.flush()
+            file.write_text("".join(json.dumps(rows[step]) + "\n" for step in sorted(rows)))
+            for events in Path(scratch).iterdir():
+                (run / "tensorboard" / events.name).write_bytes(events.read_bytes())
+
+        def record(report: Report) -> None:
+            nonlocal saved
+            rows.setdefault(report.step, {"step": report.step}).update(report.metrics)
+            for name, value in report.metrics.items():
+                add = board.add_text if isinstance(value, str) else board.add_scalar
+                add(name, value, report.step)
+            if time.monotonic() - saved > _SAVE_EVERY_SECONDS:
+                saved = time.monotonic()
+                save()
+
+        try:
+            yield record
+        finally:
+            board.close()
+            save()
