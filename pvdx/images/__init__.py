@@ -1,5 +1,23 @@
 """Reading image files, and preparing their pixels for models."""
 
-from pvdx.images.reader import Image, decode_image, read_image
+from pvdx.images.reader import (
+    MATRIX_SUFFIXES,
+    MAX_BYTES,
+    MAX_PIXELS,
+    PICTURE_SUFFIXES,
+    Image,
+    UnreadableImageError,
+    decode_image,
+    read_image,
+)
 
-__all__ = ["Image", "decode_image", "read_image"]
+__all__ = [
+    "MATRIX_SUFFIXES",
+    "MAX_BYTES",
+    "MAX_PIXELS",
+    "PICTURE_SUFFIXES",
+    "Image",
+    "UnreadableImageError",
+    "decode_image",
+    "read_image",
+]

@@ -1,0 +1,33 @@
+"""What curation assumed and found, kept beside the dataset and shown on its card."""
+
+from pvdx.domain import Split
+from pvdx.schema import Strict, Versioned
+
+AUDIT = "curation.json"
+
+
+class Skipped(Strict):
+    file: str
+    reason: str
+
+
+class Member(Strict):
+    file: str
+    label: str
+    split: Split
+
+
+Members = tuple[Member, ...]
+
+
+class Audit(Versioned):
+    notes: tuple[str, ...] = ()
+    """What was assumed, and what deserves a look."""
+    skipped: tuple[Skipped, ...] = ()
+    left_out: tuple[Skipped, ...] = ()
+    """Modalities and annotations dropped from samples that were kept."""
+    duplicates: tuple[Members, ...] = ()
+    conflicts: tuple[Members, ...] = ()
+    """Duplicates whose labels differ."""
+    leaks: tuple[Members, ...] = ()
+    """Groups that lie in several splits because the source put them there."""
