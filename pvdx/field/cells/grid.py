@@ -1,0 +1,144 @@
+"""Where a module's cells lie in an image, and cutting them out."""
+
+from typing import Self
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pvdx.domain import Pixels
+from pvdx.schema import Strict
+
+Point = tuple[float, float]
+"""x and y in pixels, from the image's top left edge: the first pixel spans 0 to 1."""
+
+Size = tuple[int, int]
+"""Width and height."""
+
+UNIT_SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32)
+
+
+def project(homography: ArrayLike, points: ArrayLike) -> NDArray[np.float64]:
+    """`points`, of any shape that ends in x and y, as `homography` moves them."""
+    matrix = np.asarray(homography, np.float64)
+    moved = np.asarray(points, np.float64) @ matrix[:, :2].T + matrix[:, 2]
+    return moved[..., :2] / moved[..., 2:]
+
+
+def rescaling(x: float, y: float) -> NDArray[np.float64]:
+    """What resizing an image by these factors does to OpenCV's coordinates (pixel centres)."""
+    return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
+
+
+class Quad(Strict):
+    """A rectangle as the camera saw it."""
+
+    corners: tuple[Point, Point, Point, Point]
+    """Top left, top right, bottom right, bottom left."""
+
+    @property
+    def homography(self) -> NDArray[np.float64]:
+        """From the unit square to the image."""
+        return cv2.getPerspectiveTransform(UNIT_SQUARE, np.array(self.corners, np.float32))
+
+    @property
+    def size(self) -> Size:
+        """The size at which a cut keeps the image's own resolution."""
+        corners = np.array(self.corners)
+        top, right, bottom, left = np.linalg.norm(corners - np.roll(corners, -1, 0), axis=1)
+        return max(1, round((top + bottom) / 2)), max(1, round((left + right) / 2))
+
+    def cut(self, pixels: NDArray, size: Size | None = None) -> NDArray:
+        """This part of an image (or of its temperatures), seen from straight ahead."""
+        width, height = size or self.size
+        # Warping skips pixels when it shrinks, and a crack is one pixel wide: average instead.
+        over = max(1, round(min(self.size[0] / width, self.size[1] / height)))
+        shift = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
+        to_square = np.diag([1 / (width * over), 1 / (height * over), 1]) @ shift
+        flat = cv2.warpPerspective(
+            pixels,
+            np.linalg.inv(shift) @ self.homography @ to_square,
+            (width * over, height * over),
+            flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+            borderMode=cv2.BORDER_REPLICATE,
+        )
+        return cv2.resize(flat, (width, height), interpolation=cv2.INTER_AREA)
+
+    def to_file(self, points: ArrayLike, size: Size | None = None) -> NDArray[np.float64]:
+        """Points of a cut of this size, in the image's pixels."""
+        return project(self.homography, np.asarray(points) / (size or self.size))
+
+    def mask_to_file(self, mask: NDArray[np.bool_], shape: tuple[int, ...]) -> NDArray[np.bool_]:
+        """A mask drawn on a cut, in an image of this shape."""
+        height, width = shape[:2]
+        left, top = np.clip(np.floor(np.min(self.corners, 0)), 0, (width - 1, height - 1))
+        right, bottom = np.clip(np.ceil(np.max(self.corners, 0)), 1, (width, height))
+        whole = np.zeros((height, width), bool)
+        window = whole[int(top) : int(bottom), int(left) : int(right)]
+        to_window = np.array([[1, 0, -left - 0.5], [0, 1, -top - 0.5], [0, 0, 1]])
+        to_square = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]]) / [
+            [mask.shape[1]],
+            [mask.shape[0]],
+            [1],
+        ]
+        matrix = to_window @ self.homography @ to_square
+        window[:] = cv2.warpPerspective(mask.astype(np.float32), matrix, window.shape[::-1]) >= 0.4
+        return whole
+
+
+class Cell(Quad):
+    row: int
+    column: int
+    """Both count from 0 at the top left, as the image shows the module."""
+
+    @property
+    def name(self) -> str:
+        """For people, who count from 1."""
+        return f"r{self.row + 1}c{self.column + 1}"
+
+
+class Grid(Quad):
+    """A module and its cells, row by row. An image of one cell is a grid of one."""
+
+    rows: int
+    columns: int
+    cells: tuple[Cell, ...]
+    doubts: tuple[str, ...] = ()
+    """Reasons for a person to check the grid."""
+
+    @classmethod
+    def of(cls, corners: ArrayLike, doubts: tuple[str, ...] = ()) -> Self:
+        """From an array of rows x columns x 4 corners x 2."""
+        quads = np.round(np.asarray(corners, np.float64), 2)
+        rows, columns = quads.shape[:2]
+        outer = quads[[0, 0, -1, -1], [0, -1, -1, 0], [0, 1, 2, 3]]
+        cells = tuple(
+            Cell(row=row, column=column, corners=quads[row, column].tolist())
+            for row, column in np.ndindex(rows, columns)
+        )
+        return cls(corners=outer.tolist(), rows=rows, columns=columns, cells=cells, doubts=doubts)
+
+    @classmethod
+    def whole(cls, pixels: Pixels, doubts: tuple[str, ...] = ()) -> Self:
+        """The whole image as one cell."""
+        return cls.of([[UNIT_SQUARE * pixels.shape[1::-1]]], doubts)
+
+    @property
+    def half_cut(self) -> bool:
+        """Whether the cells are about twice as long as they are wide."""
+        width, height = self.cells[len(self.cells) // 2].size
+        return max(width, height) > 1.5 * min(width, height)
+
+    def cut_cells(self, pixels: NDArray, size: Size | None = None) -> list[NDArray]:
+        return [cell.cut(pixels, size) for cell in self.cells]
+
+    def cell_at(self, point: Point) -> Cell | None:
+        for cell in self.cells:
+            if cv2.pointPolygonTest(np.array(cell.corners, np.float32), point, False) >= 0:
+                return cell
+        return None
+
+    def moved(self, homography: ArrayLike) -> Self:
+        """The same cells in another image, given a registration's homography from this one."""
+        corners = project(homography, np.array([cell.corners for cell in self.cells]) - 0.5) + 0.5
+        return self.of(corners.reshape(self.rows, self.columns, 4, 2), self.doubts)

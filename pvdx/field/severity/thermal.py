@@ -1,0 +1,53 @@
+"""Temperature rise, from real temperatures only."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from pvdx.field.cells import Grid
+from pvdx.field.severity.substrings import substring_of_cells
+from pvdx.field.thresholds import Thresholds
+from pvdx.schema import Strict
+
+_SIDE = 24
+# Frame, junction box leads and whatever lies behind the module show at a cell's rim.
+_RIM = 2
+
+
+class TemperatureRise(Strict):
+    """As measured, in degrees Celsius and kelvin."""
+
+    hottest_c: float
+    reference_c: float
+    """The module's median."""
+    rise_k: float
+    hottest_cell: str | None
+    """None when the image has no grid, and the whole of it was measured."""
+    cells: tuple[float, ...]
+    """Each cell's rise, in the grid's order."""
+    substrings: tuple[float, ...]
+    """Each substring's median, above that of the coolest."""
+
+
+def temperature_rise(
+    temperatures: NDArray[np.float32], grid: Grid, thresholds: Thresholds | None = None
+) -> TemperatureRise:
+    """`grid` is in the pixels of `temperatures`."""
+    diodes = (thresholds or Thresholds.load()).el.substrings
+    # A stuck pixel is no hot spot.
+    steady = cv2.medianBlur(np.ascontiguousarray(temperatures, np.float32), 3)
+    if len(grid.cells) == 1:
+        cuts = grid.cut(steady)[None]
+    else:
+        cuts = np.array(grid.cut_cells(steady, (_SIDE, _SIDE)))[:, _RIM:-_RIM, _RIM:-_RIM]
+    reference, peaks = float(np.nanmedian(cuts)), np.nanmax(cuts, (1, 2)).astype(float)
+    substring = substring_of_cells(grid, diodes)
+    medians = np.array([np.nanmedian(cuts[substring == s]) for s in np.unique(substring)], float)
+    return TemperatureRise(
+        hottest_c=round(peaks.max(), 2),
+        reference_c=round(reference, 2),
+        rise_k=round(peaks.max() - reference, 2),
+        hottest_cell=grid.cells[int(peaks.argmax())].name if len(grid.cells) > 1 else None,
+        cells=(peaks - reference).round(2).tolist(),
+        substrings=(medians - medians.min()).round(2).tolist(),
+    )
