@@ -1,0 +1,107 @@
+"""From what the models said of each view, to one finding for a file and one for a module."""
+
+from collections.abc import Sequence
+
+from pvdx.inspection.findings import (
+    Alignment,
+    FileMask,
+    Finding,
+    Identity,
+    J,
+    Judgement,
+    ModuleFinding,
+)
+from pvdx.inspection.glossary import Glossary, clean_label
+from pvdx.inspection.models import Verdict
+from pvdx.inspection.shots import Shot
+from pvdx.model_card import ModelCard
+
+
+def conclude_file(shot: Shot, glossary: Glossary) -> Finding:
+    """Classifiers name the defects. A segmenter does so only where there is no classifier."""
+    measured, segmenter = shot.measured, shot.segmented_by
+    of_cell = {place: verdict for place, verdict in shot.verdicts if place}
+    cells = []
+    for cell in measured.cells:
+        masks = [mask for mask in shot.masks if mask.cell == cell.place]
+        cells.append(overrule(cell, _judge(of_cell.get(cell.place), masks, segmenter, glossary)))
+    parts = [
+        _judge(verdict, shot.masks, segmenter, glossary)
+        for place, verdict in shot.verdicts
+        if not place
+    ]
+    parts += [cell for cell in cells if cell.place in of_cell]
+    labels = [part.label for part in parts]
+    if not parts:
+        parts = [_judge(None, shot.masks, segmenter, glossary)]
+        labels = [parts[0].label, *(mask.label for mask in shot.masks)]
+    worst = glossary.worst_first(parts)[0]
+    doubts = [*measured.notes, *(f"The image is {flaw}." for flaw in measured.quality)]
+    if worst.label is None and not measured.notes:
+        doubts.append(f"No model that was given takes {shot.modality.upper()} images.")
+    return overrule(
+        measured,
+        worst,
+        labels=glossary.summarise([worst.label, *labels]),
+        needs_review=bool(doubts) or any(part.needs_review for part in parts),
+        notes=(*doubts, *worst.notes),
+        cells=tuple(cells),
+        masks=tuple(shot.masks),
+    )
+
+
+def conclude_module(
+    name: str,
+    identity: Identity,
+    findings: Sequence[Finding],
+    alignments: Sequence[Alignment],
+    glossary: Glossary,
+) -> ModuleFinding:
+    labels = glossary.summarise(label for finding in findings for label in finding.labels)
+    from_camera = {
+        "time": identity.time or next((f.time for f in findings if f.time), None),
+        "gps": identity.gps or next((f.gps for f in findings if f.gps), None),
+    }
+    return ModuleFinding(
+        module=name,
+        files=tuple(finding.file for finding in findings),
+        **{field: getattr(identity, field) for field in Identity.model_fields} | from_camera,
+        labels=labels,
+        label=labels[0] if labels else None,
+        needs_review=any(finding.needs_review for finding in findings),
+        alignments=tuple(alignments),
+    )
+
+
+def overrule(subject: J, judgement: Judgement, **changes: object) -> J:
+    """`subject` with the fields of `judgement` in place of its own."""
+    fields = {name: getattr(judgement, name) for name in Judgement.model_fields}
+    return subject.model_copy(update=fields | changes)
+
+
+def _judge(
+    verdict: Verdict | None,
+    masks: Sequence[FileMask],
+    segmenter: ModelCard | None,
+    glossary: Glossary,
+) -> Judgement:
+    drawn = None
+    if segmenter:
+        strongest = max(masks, key=lambda m: (glossary.rank(m.label), m.score), default=None)
+        drawn = strongest.label if strongest else clean_label(segmenter.taxonomy)
+    if verdict:
+        fields = dict(verdict) | {"segmentation_label": drawn}
+        if masks and not glossary.is_defect(verdict.label):
+            note = f"The class is {verdict.label}, but the segmentation model drew {drawn}."
+            fields |= {"needs_review": True, "notes": (*verdict.notes, note)}
+        return Judgement(**fields)
+    if not segmenter:
+        return Judgement()
+    unproven = segmenter.provenance == "simulated"
+    return Judgement(
+        label=drawn,
+        segmentation_label=drawn,
+        decided_by="segmentation",
+        needs_review=unproven,
+        notes=("Judged only by a model that was trained on simulated data.",) if unproven else (),
+    )

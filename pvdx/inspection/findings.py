@@ -1,0 +1,147 @@
+"""What inspection reports: one `Finding` for each file and one `ModuleFinding` for each module."""
+
+from typing import Literal, Self, TypeVar
+
+from pydantic import Field
+
+from pvdx.inspection.models import Diagnosis, Mask
+from pvdx.schema import Strict, Versioned
+
+Medium = Literal["el", "ir", "rgb", "iv"]
+"""An image's modality, or `iv` for a current-voltage curve."""
+
+Flaw = Literal["blurred", "clipped", "underexposed"]
+Point = tuple[float, float]
+Place = tuple[int, int]
+"""A cell's row and column."""
+
+
+class Identity(Strict):
+    """What a manifest or a camera says about a module."""
+
+    serial: str | None = None
+    string: str | None = None
+    position: str | None = None
+    time: str | None = None
+    gps: Point | None = None
+    """Latitude and longitude."""
+    nameplate_w: float | None = Field(None, gt=0)
+    irradiance: float | None = Field(None, gt=0)
+    """W/m² in the plane of the module."""
+
+
+class Correction(Strict):
+    """A reviewer's label, which has replaced the models'."""
+
+    replaced: str | None
+    reviewer: str = ""
+    note: str = ""
+
+
+class Judgement(Strict):
+    label: str | None = None
+    """None when no model could judge, which is never the same as clean."""
+    probabilities: dict[str, float] = {}
+    needs_review: bool = True
+    decided_by: Literal["screen", "reasoning", "combined", "segmentation"] | None = None
+    screen_label: str | None = None
+    reasoning_label: str | None = None
+    segmentation_label: str | None = None
+    diagnosis: Diagnosis | None = None
+    notes: tuple[str, ...] = ()
+    correction: Correction | None = None
+
+
+J = TypeVar("J", bound=Judgement)
+
+
+class CellFinding(Judgement):
+    row: int
+    column: int
+    corners: tuple[Point, ...]
+    """Clockwise from the top left, in the file's pixels."""
+
+    @property
+    def place(self) -> Place:
+        return self.row, self.column
+
+
+class FileMask(Mask):
+    """A mask in the pixels of the upright file."""
+
+    cell: Place | None = None
+
+
+class _File(Versioned):
+    file: str
+    module: str
+    status: Literal["ok", "error"] = "ok"
+    error: str | None = None
+    modality: Medium | None = None
+    labels: tuple[str, ...] = ()
+    """Every class of defect found, the most severe first; or the clean class alone."""
+
+
+class Finding(Judgement, _File):
+    """One file. Where it was cut into cells, the judgement is that of its worst cell."""
+
+    size: tuple[int, int] | None = None
+    """Width and height of the upright image."""
+    time: str | None = None
+    gps: Point | None = None
+    quality: tuple[Flaw, ...] = ()
+    grid: tuple[int, int] | None = None
+    """Rows and columns."""
+    cells: tuple[CellFinding, ...] = ()
+    masks: tuple[FileMask, ...] = ()
+
+    @classmethod
+    def failed(cls, file: str, module: str, error: str) -> Self:
+        return cls(file=file, module=module, status="error", error=error)
+
+
+class Alignment(Strict):
+    """How one of a module's images was laid on another for the segmentation model."""
+
+    file: str
+    onto: str
+    status: Literal["ok", "failed"]
+    error_px: float | None = None
+
+
+class _Module(Versioned):
+    module: str
+    files: tuple[str, ...]
+
+
+class ModuleFinding(Identity, _Module):
+    labels: tuple[str, ...] = ()
+    label: str | None = None
+    needs_review: bool = True
+    alignments: tuple[Alignment, ...] = ()
+
+
+class Preview(Strict):
+    """JPEG data URIs of a file, or of one of its cells."""
+
+    file: str
+    cell: Place | None
+    image: str
+    overlay: str | None
+    """The same picture with its masks, if it has any."""
+
+
+class Inspection(Strict):
+    """A module with the findings of its files, in the order in which they were given."""
+
+    module: ModuleFinding
+    findings: tuple[Finding, ...]
+    previews: tuple[Preview, ...] = ()
+
+
+class Narration(Strict):
+    """The next piece of a rationale that is being written."""
+
+    file: str
+    cell: Place | None
+    text: str

@@ -1,0 +1,76 @@
+"""The classes of several models, looked up as one list."""
+
+from collections.abc import Iterable
+from functools import cached_property
+
+from pvdx.inspection.findings import J, Judgement
+from pvdx.model_card import ModelCard
+from pvdx.taxonomy import DefectClass, Taxonomy
+
+CLEAN = "clean"
+
+# Bright enough for dark EL images, and apart from each other for most colour-blind readers.
+_COLOURS = ("#ff4d4d", "#ffb000", "#22b8f0", "#e05cd0", "#9d8cff", "#ff8040", "#c8d400", "#00c9b0")
+
+
+def clean_label(taxonomy: Taxonomy) -> str:
+    """A segmenter's taxonomy often lists defects only."""
+    return taxonomy.clean or CLEAN
+
+
+class Glossary:
+    def __init__(self, cards: Iterable[ModelCard]) -> None:
+        self.taxonomies = tuple(card.taxonomy for card in cards)
+
+    @cached_property
+    def _classes(self) -> dict[str, DefectClass]:
+        classes: dict[str, DefectClass] = {}
+        for taxonomy in self.taxonomies:
+            for defect in taxonomy.classes:
+                classes.setdefault(defect.name, defect)
+        return classes
+
+    @cached_property
+    def _clean(self) -> frozenset[str]:
+        return frozenset({CLEAN, *map(clean_label, self.taxonomies)})
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(self._classes)
+
+    def find(self, label: str) -> DefectClass | None:
+        """The class with this name, or else with this alias."""
+        aliased = filter(None, (taxonomy.find(label) for taxonomy in self.taxonomies))
+        return self._classes.get(label) or next(aliased, None)
+
+    def is_defect(self, label: str | None) -> bool:
+        return label is not None and label not in self._clean
+
+    def rank(self, label: str | None) -> int:
+        """0 unless it is a defect; higher is more severe."""
+        if label is None or not self.is_defect(label):
+            return 0
+        return 1 + (self._classes[label].severity if label in self._classes else 0)
+
+    def colour(self, label: str) -> str:
+        defects = [name for name in self._classes if self.is_defect(name)]
+        return _COLOURS[defects.index(label) % len(_COLOURS) if label in defects else -1]
+
+    def worst_first(self, parts: Iterable[J]) -> list[J]:
+        """By the severity of the class, and within a class by the probability of a defect."""
+
+        def badness(part: Judgement) -> tuple[int, float]:
+            defective = sum(p for name, p in part.probabilities.items() if self.is_defect(name))
+            return self.rank(part.label), defective
+
+        return sorted(parts, key=badness, reverse=True)
+
+    def is_notable(self, part: Judgement) -> bool:
+        doubtful = part.needs_review and part.label is not None
+        return self.is_defect(part.label) or doubtful or part.correction is not None
+
+    def summarise(self, labels: Iterable[str | None]) -> tuple[str, ...]:
+        """The distinct defects, worst first. With none, the clean class if anything was judged."""
+        found = dict.fromkeys(label for label in labels if label is not None)
+        defects = sorted(filter(self.is_defect, found), key=self.rank, reverse=True)
+        return tuple(defects or list(found)[:1])
