@@ -1,0 +1,16 @@
+cpu:
+  workers: {cpus: 2}
+  epochs: 10
+
+gpu: &gpu
+  workers: {cpus: 4, gpus: 1}
+  backbone: timm/resnet50.a1_in1k
+  size: 320
+  enlarge: 5
+  epochs: 30
+  batch_size: 64
+  loaders: 3
+
+paper:
+  <<: *gpu
+  balance: {quota: 0.4, target: 1500}

@@ -1,0 +1,1 @@
+"""Scoring classifiers: accuracy, calibration, risk, robustness and concordance."""

@@ -1,0 +1,83 @@
+"""The trained screen."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import timm
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import load_file
+
+from pvdx.domain import Picture
+from pvdx.images.preprocess import Preprocessing, resize
+from pvdx.inspection.models import Opinion
+from pvdx.model_card import ModelCard
+from pvdx.schema import Strict
+from pvdx.taxonomy import Flip
+from revl.calibration import calibrated
+
+WEIGHTS = "model.safetensors"
+
+_AXES = {"horizontal": 3, "vertical": 2}
+
+
+class ScreenSettings(Strict):
+    architecture: str
+    height: int
+    width: int
+    preprocessing: Preprocessing
+    flips: tuple[Flip, ...] = ()
+    """If any, the logits are averaged with those of the image flipped in these ways at once."""
+
+    def network(self, classes: int) -> torch.nn.Module:
+        # The maximum keeps a hairline defect that the mean alone would dilute.
+        network: torch.nn.Module = timm.create_model(
+            self.architecture.rpartition(":")[2], num_classes=classes, global_pool="catavgmax"
+        )
+        return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def input(self, picture: Picture) -> NDArray[np.float32]:
+        pixels = resize(picture.pixels, self.height, self.width)
+        return self.preprocessing.apply(pixels, picture.modality)
+
+
+class Screen:
+    def __init__(self, network: torch.nn.Module, card: ModelCard) -> None:
+        self.network, self.card = network, card
+        self.settings = ScreenSettings.parse(card.settings, "The screen's card")
+        self._device = next(network.parameters()).device
+
+    @classmethod
+    def load(cls, folder: Path, device: str = "cpu") -> Self:
+        card = ModelCard.read(folder)
+        with torch.device("meta"):
+            network = ScreenSettings.parse(card.settings, folder).network(len(card.taxonomy.names))
+        network.load_state_dict(load_file(folder / WEIGHTS), assign=True)
+        network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        return cls(network.eval(), card)
+
+    @torch.inference_mode()
+    def logits(self, pictures: Sequence[Picture]) -> NDArray[np.float32]:
+        # On a CPU, a batch is fastest while its activations stay in the cache.
+        pixels_at_once = 2**23 if self._device.type == "cuda" else 2**18
+        size = max(1, pixels_at_once // (self.settings.height * self.settings.width))
+        logits = np.empty((len(pictures), len(self.card.taxonomy.names)), np.float32)
+        for start in range(0, len(pictures), size):
+            inputs = np.stack([self.settings.input(p) for p in pictures[start : start + size]])
+            batch = torch.from_numpy(inputs).to(self._device, memory_format=torch.channels_last)
+            scores = self.network(batch)
+            if self.settings.flips:
+                scores = (
+                    scores + self.network(batch.flip([_AXES[f] for f in self.settings.flips]))
+                ) / 2
+            logits[start : start + size] = scores.cpu().numpy()
+        return logits
+
+    def decide(self, pictures: Sequence[Picture]) -> list[Opinion]:
+        names = self.card.taxonomy.names
+        return [
+            Opinion(label=names[row.argmax()], probabilities=calibrated(self.card, row))
+            for row in self.logits(pictures)
+        ]
