@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pvdx.errors import PvdxError
 from pvdx.inspection.models import Reasoner, Screen, Segmenter
 from pvdx.inspection.pipeline import Inspector
+from pvdx.inspection.shots import Settings
 from pvdx.model_card import ModelCard, find_model
 from pvdx.storage import Location
 from revl.cascade import Cascade
@@ -61,6 +62,7 @@ def build_inspector(
     folders: Sequence[Folder],
     load: Callable[[Location], Any] = load_model,
     reason_all: bool = False,
+    settings: Settings | None = None,
 ) -> Inspector:
     """A screen and a reasoning model for the same images become a cascade.
 
@@ -86,7 +88,9 @@ def build_inspector(
         )
         for screen, reasoner in pairs
     ]
-    return Inspector(cascades, [load(folder) for folder in segmenters], register)
+    return Inspector(
+        cascades, [load(folder) for folder in segmenters], register, settings or Settings()
+    )
 
 
 def _share_work(a: ModelCard, b: ModelCard) -> bool:

@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+from pvdx.field.iv import CurveAnalysis
+from pvdx.field.severity import assess, power_deviation
+from pvdx.field.thresholds import Thresholds
 from pvdx.inspection.findings import (
     Alignment,
     FileMask,
@@ -20,24 +23,24 @@ from pvdx.model_card import ModelCard
 def conclude_file(shot: Shot, glossary: Glossary) -> Finding:
     """Classifiers name the defects. A segmenter does so only where there is no classifier."""
     measured, segmenter = shot.measured, shot.segmented_by
-    of_cell = {place: verdict for place, verdict in shot.verdicts if place}
+    of_cell = {name: verdict for name, verdict in shot.verdicts if name}
     cells = []
     for cell in measured.cells:
-        masks = [mask for mask in shot.masks if mask.cell == cell.place]
-        cells.append(overrule(cell, _judge(of_cell.get(cell.place), masks, segmenter, glossary)))
+        masks = [mask for mask in shot.masks if mask.cell == cell.name]
+        cells.append(overrule(cell, _judge(of_cell.get(cell.name), masks, segmenter, glossary)))
     parts = [
         _judge(verdict, shot.masks, segmenter, glossary)
-        for place, verdict in shot.verdicts
-        if not place
+        for name, verdict in shot.verdicts
+        if not name
     ]
-    parts += [cell for cell in cells if cell.place in of_cell]
+    parts += [cell for cell in cells if cell.name in of_cell]
     labels = [part.label for part in parts]
     if not parts:
         parts = [_judge(None, shot.masks, segmenter, glossary)]
         labels = [parts[0].label, *(mask.label for mask in shot.masks)]
     worst = glossary.worst_first(parts)[0]
     doubts = [*measured.notes, *(f"The image is {flaw}." for flaw in measured.quality)]
-    if worst.label is None and not measured.notes:
+    if worst.label is None:
         doubts.append(f"No model that was given takes {shot.modality.upper()} images.")
     return overrule(
         measured,
@@ -56,8 +59,23 @@ def conclude_module(
     findings: Sequence[Finding],
     alignments: Sequence[Alignment],
     glossary: Glossary,
+    thresholds: Thresholds,
+    siblings: Sequence[CurveAnalysis] = (),
 ) -> ModuleFinding:
+    """Needs no pixels, so it is done again when corrections and other modules' curves are in."""
     labels = glossary.summarise(label for finding in findings for label in finding.labels)
+    areas = [finding.inactive for finding in findings if finding.inactive]
+    rises = [finding.thermal for finding in findings if finding.thermal]
+    curve = next((finding.curve for finding in findings if finding.curve), None)
+    severity = assess(
+        el=max(areas, key=lambda area: (area.loss, max(area.cells)), default=None),
+        thermal=max(rises, key=lambda rise: rise.rise_k, default=None),
+        curve=curve,
+        deviation=curve and power_deviation(curve, identity.nameplate_w, siblings, thresholds),
+        defects=list(filter(glossary.is_defect, labels)) if labels else None,
+        irradiance=identity.irradiance,
+        thresholds=thresholds,
+    )
     from_camera = {
         "time": identity.time or next((f.time for f in findings if f.time), None),
         "gps": identity.gps or next((f.gps for f in findings if f.gps), None),
@@ -68,7 +86,8 @@ def conclude_module(
         **{field: getattr(identity, field) for field in Identity.model_fields} | from_camera,
         labels=labels,
         label=labels[0] if labels else None,
-        needs_review=any(finding.needs_review for finding in findings),
+        needs_review=severity.level == "unknown" or any(f.needs_review for f in findings),
+        severity=severity,
         alignments=tuple(alignments),
     )
 

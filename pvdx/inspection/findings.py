@@ -4,6 +4,10 @@ from typing import Literal, Self, TypeVar
 
 from pydantic import Field
 
+from pvdx.errors import PvdxError
+from pvdx.field.cells import Cell
+from pvdx.field.iv import CurveAnalysis
+from pvdx.field.severity import InactiveArea, Severity, TemperatureRise
 from pvdx.inspection.models import Diagnosis, Mask
 from pvdx.schema import Strict, Versioned
 
@@ -11,9 +15,6 @@ Medium = Literal["el", "ir", "rgb", "iv"]
 """An image's modality, or `iv` for a current-voltage curve."""
 
 Flaw = Literal["blurred", "clipped", "underexposed"]
-Point = tuple[float, float]
-Place = tuple[int, int]
-"""A cell's row and column."""
 
 
 class Identity(Strict):
@@ -23,11 +24,13 @@ class Identity(Strict):
     string: str | None = None
     position: str | None = None
     time: str | None = None
-    gps: Point | None = None
+    gps: tuple[float, float] | None = None
     """Latitude and longitude."""
     nameplate_w: float | None = Field(None, gt=0)
     irradiance: float | None = Field(None, gt=0)
     """W/m² in the plane of the module."""
+    temperature: float | None = None
+    """Of the module during its I-V sweep, in degrees Celsius."""
 
 
 class Correction(Strict):
@@ -41,7 +44,7 @@ class Correction(Strict):
 class Judgement(Strict):
     label: str | None = None
     """None when no model could judge, which is never the same as clean."""
-    probabilities: dict[str, float] = {}
+    probabilities: dict[str, float] = Field(default_factory=dict)
     needs_review: bool = True
     decided_by: Literal["screen", "reasoning", "combined", "segmentation"] | None = None
     screen_label: str | None = None
@@ -55,21 +58,15 @@ class Judgement(Strict):
 J = TypeVar("J", bound=Judgement)
 
 
-class CellFinding(Judgement):
-    row: int
-    column: int
-    corners: tuple[Point, ...]
-    """Clockwise from the top left, in the file's pixels."""
-
-    @property
-    def place(self) -> Place:
-        return self.row, self.column
+class CellFinding(Judgement, Cell):
+    """One cell of a module. Its corners are in the file's pixels."""
 
 
 class FileMask(Mask):
     """A mask in the pixels of the upright file."""
 
-    cell: Place | None = None
+    cell: str | None = None
+    """The name of the cell under its centre, such as r1c1 for the top left one."""
 
 
 class _File(Versioned):
@@ -88,16 +85,21 @@ class Finding(Judgement, _File):
     size: tuple[int, int] | None = None
     """Width and height of the upright image."""
     time: str | None = None
-    gps: Point | None = None
+    gps: tuple[float, float] | None = None
     quality: tuple[Flaw, ...] = ()
     grid: tuple[int, int] | None = None
     """Rows and columns."""
     cells: tuple[CellFinding, ...] = ()
     masks: tuple[FileMask, ...] = ()
+    inactive: InactiveArea | None = None
+    thermal: TemperatureRise | None = None
+    """Only from a file that holds real temperatures."""
+    curve: CurveAnalysis | None = None
 
     @classmethod
-    def failed(cls, file: str, module: str, error: str) -> Self:
-        return cls(file=file, module=module, status="error", error=error)
+    def failed(cls, file: str, module: str, error: Exception) -> Self:
+        cause = str(error) if isinstance(error, PvdxError) else f"{file}: {error!r}"
+        return cls(file=file, module=module, status="error", error=cause)
 
 
 class Alignment(Strict):
@@ -107,6 +109,7 @@ class Alignment(Strict):
     onto: str
     status: Literal["ok", "failed"]
     error_px: float | None = None
+    reason: str = ""
 
 
 class _Module(Versioned):
@@ -118,6 +121,7 @@ class ModuleFinding(Identity, _Module):
     labels: tuple[str, ...] = ()
     label: str | None = None
     needs_review: bool = True
+    severity: Severity
     alignments: tuple[Alignment, ...] = ()
 
 
@@ -125,7 +129,7 @@ class Preview(Strict):
     """JPEG data URIs of a file, or of one of its cells."""
 
     file: str
-    cell: Place | None
+    cell: str | None
     image: str
     overlay: str | None
     """The same picture with its masks, if it has any."""
@@ -143,5 +147,5 @@ class Narration(Strict):
     """The next piece of a rationale that is being written."""
 
     file: str
-    cell: Place | None
+    cell: str | None
     text: str

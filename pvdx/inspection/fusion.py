@@ -5,12 +5,17 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pvdx.domain import MODALITIES, Capture, Pixels
+from pvdx.field.cells import Grid, Quad
+from pvdx.field.cells.grid import project
 from pvdx.inspection.findings import Alignment
 from pvdx.inspection.models import Mask
-from pvdx.inspection.shots import Shot
-from pvdx.inspection.views import Homography, View, move_mask
+from pvdx.inspection.placing import place_mask
+from pvdx.inspection.shots import Shot, View, cut
+
+Homography = NDArray[np.float64]
 
 
 class Registered(Protocol):
@@ -20,6 +25,8 @@ class Registered(Protocol):
     def homography(self) -> Homography: ...
     @property
     def error_px(self) -> float | None: ...
+    @property
+    def reason(self) -> str: ...
     def warp(self, moving: Pixels) -> Pixels: ...
 
 
@@ -46,16 +53,18 @@ class Stack:
         return [_Layer(self.base, self.base.pixels), *self.others]
 
     def capture(self, view: View) -> Capture:
-        return {layer.shot.modality: view.cut(layer.pixels) for layer in self.layers}
+        return {layer.shot.modality: cut(layer.pixels, view) for layer in self.layers}
 
     def draw(self, view: View, masks: Sequence[Mask]) -> None:
         """Give each image the masks found in `view`, in its own pixels."""
         for layer in self.layers:
-            path = [step for step in (layer.from_base, view.to_file) if step is not None]
-            homography = np.linalg.multi_dot([np.eye(3), *path]) if path else None
-            place = view.place if layer.shot is self.base else None
-            moved = (move_mask(mask, homography, layer.shot.pixels.shape, place) for mask in masks)
-            layer.shot.add_masks(filter(None, moved))
+            seen = view
+            if layer.from_base is not None:
+                corners = np.array((view or Grid.whole(self.base.pixels)).corners)
+                seen = Quad(corners=(project(layer.from_base, corners - 0.5) + 0.5).tolist())
+            for mask in masks:
+                if placed := place_mask(mask, seen, layer.shot.pixels.shape) if seen else mask:
+                    layer.shot.add_mask(placed)
 
 
 def stack_shots(
@@ -84,6 +93,7 @@ def stack_shots(
                     onto=base.measured.file,
                     status="ok" if ok else "failed",
                     error_px=found.error_px if ok else None,
+                    reason=found.reason,
                 )
             )
     return stacks, alignments

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 
-from pvdx.inspection.findings import J, Judgement
+from pvdx.inspection.findings import CellFinding, Finding, J, Judgement
 from pvdx.model_card import ModelCard
 from pvdx.taxonomy import DefectClass, Taxonomy
 
@@ -65,9 +65,13 @@ class Glossary:
 
         return sorted(parts, key=badness, reverse=True)
 
-    def is_notable(self, part: Judgement) -> bool:
-        doubtful = part.needs_review and part.label is not None
-        return self.is_defect(part.label) or doubtful or part.correction is not None
+    def notable_cells(self, finding: Finding) -> list[CellFinding]:
+        """Those with a defect, a doubt or a correction, the worst first."""
+        return self.worst_first(
+            cell
+            for cell in finding.cells
+            if cell.label and (self.is_defect(cell.label) or cell.needs_review or cell.correction)
+        )
 
     def summarise(self, labels: Iterable[str | None]) -> tuple[str, ...]:
         """The distinct defects, worst first. With none, the clean class if anything was judged."""

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from pvdx.domain import Picture
-from pvdx.errors import PvdxError
 from pvdx.inspection.conclusions import conclude_file, conclude_module
 from pvdx.inspection.findings import Alignment, Finding, Inspection, Narration
 from pvdx.inspection.fusion import Register, Stack, stack_shots
@@ -13,7 +12,7 @@ from pvdx.inspection.glossary import Glossary
 from pvdx.inspection.inputs import InputFile, ModuleFiles
 from pvdx.inspection.models import Diagnoser, Segmenter
 from pvdx.inspection.previews import make_previews
-from pvdx.inspection.shots import Shot, read_shot
+from pvdx.inspection.shots import Settings, Shot, cell_name, cut, read_file
 from pvdx.model_card import ModelCard
 
 OnNarration = Callable[[Narration], None]
@@ -38,6 +37,7 @@ class Inspector:
     diagnosers: Sequence[Diagnoser]
     segmenters: Sequence[Segmenter]
     register: Register
+    settings: Settings = field(default_factory=Settings)
 
     @cached_property
     def cards(self) -> list[ModelCard]:
@@ -67,9 +67,9 @@ class Inspector:
 
     def _read(self, file: InputFile, module: ModuleFiles) -> Shot | Finding:
         try:
-            return read_shot(file, module.module, self.cards)
-        except PvdxError as error:
-            return Finding.failed(file.name, module.module, str(error))
+            return read_file(file, module, self.cards, self.settings)
+        except Exception as error:  # One odd file must not stop the rest.
+            return Finding.failed(file.name, module.module, error)
 
     def _diagnose(
         self, diagnoser: Diagnoser, cases: Sequence[_Case], on_text: OnNarration | None
@@ -82,12 +82,12 @@ class Inspector:
         def narrate(index: int, text: str) -> None:
             shot, view = shown[index]
             if on_text:
-                on_text(Narration(file=shot.measured.file, cell=view.place, text=text))
+                on_text(Narration(file=shot.measured.file, cell=cell_name(view), text=text))
 
-        pictures = [Picture(view.cut(shot.pixels), shot.modality) for shot, view in shown]
+        pictures = [Picture(cut(shot.pixels, view), shot.modality) for shot, view in shown]
         verdicts = diagnoser.diagnose(pictures, narrate if on_text else None)
         for (shot, view), verdict in zip(shown, verdicts, strict=True):
-            shot.verdicts.append((view.place, verdict))
+            shot.verdicts.append((cell_name(view), verdict))
 
     def _segment(self, segmenter: Segmenter, cases: Sequence[_Case]) -> None:
         card = segmenter.card
@@ -111,7 +111,8 @@ class Inspector:
             findings.append(conclude_file(file, self.glossary) if isinstance(file, Shot) else file)
             if previews and isinstance(file, Shot):
                 pictures += make_previews(file, findings[-1], self.glossary)
+        given, limits = case.given, self.settings.thresholds
         module = conclude_module(
-            case.given.module, case.given.identity, findings, case.alignments, self.glossary
+            given.module, given.identity, findings, case.alignments, self.glossary, limits
         )
         return Inspection(module=module, findings=tuple(findings), previews=tuple(pictures))

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from pvdx.domain import Modality, Pixels
+from pvdx.field.cells import Grid
 from pvdx.inspection.findings import Flaw
 
 _CELL_SIDE = 150
@@ -15,16 +16,18 @@ _WIDEST_EDGE = 1.9
 _PROBE_SIGMA = 2.0
 
 
-def find_flaws(pixels: Pixels, modality: Modality, cells_across: int | None) -> tuple[Flaw, ...]:
-    """`pixels` shows the module alone, with `cells_across` its shorter side where that is known.
+def find_flaws(pixels: Pixels, modality: Modality, grid: Grid | None) -> tuple[Flaw, ...]:
+    """Judges the module alone where its `grid` is known, at a fixed number of pixels to a cell.
 
     Thermal images are left out: they are always soft, and the camera scales their brightness.
     """
     if modality == "ir":
         return ()
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.ndim == 3 else pixels
-    side = _CELL_SIDE * cells_across if cells_across else _PHOTO_SIDE
-    if (scale := side / min(grey.shape)) < 1:
+    if grid and len(grid.cells) > 1:
+        scale = min(1, _CELL_SIDE / max(grid.cells[0].size))
+        grey = grid.cut(grey, (round(grid.size[0] * scale), round(grid.size[1] * scale)))
+    elif (scale := (_CELL_SIDE if grid else _PHOTO_SIDE) / min(grey.shape)) < 1:
         grey = cv2.resize(grey, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
     share_up_to = np.cumsum(cv2.calcHist([grey], [0], None, [256], [0, 256])) / grey.size
     found: dict[Flaw, bool] = {

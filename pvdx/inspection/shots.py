@@ -1,68 +1,100 @@
-"""One decoded image on its way through an inspection."""
+"""Reading one file, and measuring all that needs no model."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 
 from pvdx.domain import MODALITIES, Modality, Pixels, Unit
-from pvdx.images import Image, decode_image
-from pvdx.inspection.findings import FileMask, Finding, Place
-from pvdx.inspection.inputs import InputFile
-from pvdx.inspection.models import Verdict
+from pvdx.field.cells import Cell, Grid, Quad, find_cells
+from pvdx.field.iv import analyse, read_curve
+from pvdx.field.severity import inactive_area, temperature_rise
+from pvdx.field.thresholds import Thresholds
+from pvdx.images import MAX_PIXELS, Image, UnreadableImageError, decode_image
+from pvdx.inspection.findings import CellFinding, FileMask, Finding
+from pvdx.inspection.inputs import InputFile, ModuleFiles, is_table
+from pvdx.inspection.models import Mask, Verdict
 from pvdx.inspection.quality import find_flaws
-from pvdx.inspection.views import View
 from pvdx.model_card import ModelCard
 
 _COLOURLESS_BELOW = 12
+_FILLS_THE_FRAME = 0.6
+
+View = Quad | None
+"""The part of an image that a model is shown. None is the whole of it, untouched."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    grid: tuple[int, int] | None = None
+    """Rows and columns of every module, where they are not to be counted."""
+    thresholds: Thresholds = field(default_factory=Thresholds.load)
+    max_pixels: int = MAX_PIXELS
 
 
 @dataclass
 class Shot:
-    """Starts with what can be measured without a model, and collects what the models say."""
+    """One image: what was measured on it, and what the models have said so far."""
 
     measured: Finding
     pixels: Pixels
     modality: Modality
-    verdicts: list[tuple[Place | None, Verdict]] = field(default_factory=list)
+    grid: Grid | None
+    """Only for several cells."""
+    verdicts: list[tuple[str | None, Verdict]] = field(default_factory=list)
     masks: list[FileMask] = field(default_factory=list)
     segmented_by: ModelCard | None = None
 
-    def module_view(self) -> View:
-        return View()
+    def views(self, unit: Unit) -> Sequence[View]:
+        """What a model of this unit is shown."""
+        if not self.grid or unit == "scene":
+            return [None]
+        if unit == "cell":
+            return self.grid.cells
+        # A picture that is already of one module goes in as the training pictures did.
+        area = cv2.contourArea(np.array(self.grid.corners, np.float32))
+        return [self.grid if area < _FILLS_THE_FRAME * np.prod(self.pixels.shape[:2]) else None]
 
-    def views(self, unit: Unit) -> list[View]:
-        """What a model of this unit should be shown."""
-        return [View()]
-
-    def add_masks(self, masks: Iterable[FileMask]) -> None:
-        """A mask that was not drawn on a cut cell belongs to the cell under its centre."""
-        for mask in masks:
-            left, top, right, bottom = mask.box
-            centre = ((left + right) / 2, (top + bottom) / 2)
-            under = (
-                cell.place
-                for cell in self.measured.cells
-                if cv2.pointPolygonTest(np.array(cell.corners, np.float32), centre, False) >= 0
-            )
-            self.masks.append(mask.model_copy(update={"cell": mask.cell or next(under, None)}))
+    def add_mask(self, mask: Mask) -> None:
+        left, top, right, bottom = mask.box
+        under = self.grid.cell_at(((left + right) / 2, (top + bottom) / 2)) if self.grid else None
+        self.masks.append(FileMask(**dict(mask), cell=cell_name(under)))
 
 
-def read_shot(file: InputFile, module: str, cards: Sequence[ModelCard]) -> Shot:
-    image = decode_image(file.data, file.name)
-    modality = file.modality if file.modality in MODALITIES else guess_modality(image, cards)
-    height, width = image.pixels.shape[:2]
-    measured = Finding(
+def cut(pixels: Pixels, view: View) -> Pixels:
+    return view.cut(pixels) if view else pixels
+
+
+def cell_name(view: View) -> str | None:
+    return view.name if isinstance(view, Cell) else None
+
+
+def read_file(
+    file: InputFile, module: ModuleFiles, cards: Sequence[ModelCard], settings: Settings
+) -> Shot | Finding:
+    """A curve needs no model, so it is a finding at once."""
+    if file.modality != "iv":
+        try:
+            image = decode_image(file.data, file.name, settings.max_pixels)
+        except UnreadableImageError:
+            if file.modality or not is_table(file.name):
+                raise
+        else:
+            modality = file.modality or guess_modality(image, cards)
+            units = {card.unit for card in cards if modality in card.modalities}
+            named = Finding(file=file.name, module=module.module, modality=modality)
+            return _measure(named, image, modality, units, settings)
+    conditions = module.identity.irradiance, module.identity.temperature
+    curve = analyse(read_curve(file.data, file.name), *conditions, settings.thresholds)
+    return Finding(
         file=file.name,
-        module=module,
-        modality=modality,
-        size=(width, height),
-        time=image.time,
-        gps=image.gps,
-        quality=find_flaws(image.pixels, modality, None),
+        module=module.module,
+        modality="iv",
+        curve=curve,
+        needs_review=not curve.complete,
+        notes=curve.notes,
     )
-    return Shot(measured, image.pixels, modality)
 
 
 def guess_modality(image: Image, cards: Sequence[ModelCard]) -> Modality:
@@ -81,3 +113,28 @@ def guess_modality(image: Image, cards: Sequence[ModelCard]) -> Modality:
 def _has_colour(pixels: Pixels) -> bool:
     step = max(1, min(pixels.shape[:2]) // 32)
     return pixels.ndim == 3 and np.ptp(pixels[::step, ::step], axis=2).mean() > _COLOURLESS_BELOW
+
+
+def _measure(
+    named: Finding, image: Image, modality: Modality, units: set[Unit], settings: Settings
+) -> Shot:
+    pixels, limits = image.pixels, settings.thresholds
+    temperatures = image.temperatures if modality == "ir" else None
+    has_cells = modality != "rgb" and (units != {"scene"} or temperatures is not None)
+    grid = find_cells(pixels, settings.grid) if has_cells else Grid.whole(pixels)
+    several = len(grid.cells) > 1
+    # To a model of modules or scenes, a picture with no grid is not a cell, and nothing is amiss.
+    as_cells = has_cells and (several or "cell" in units or not units)
+    measures_area = as_cells and modality == "el" and (several or not grid.doubts)
+    measures = {
+        "size": pixels.shape[1::-1],
+        "time": image.time,
+        "gps": image.gps,
+        "quality": find_flaws(pixels, modality, grid if as_cells else None),
+        "notes": grid.doubts if as_cells else (),
+        "grid": (grid.rows, grid.columns) if as_cells else None,
+        "cells": tuple(CellFinding(**dict(cell)) for cell in grid.cells if several),
+        "inactive": inactive_area(pixels, grid, limits) if measures_area else None,
+        "thermal": None if temperatures is None else temperature_rise(temperatures, grid, limits),
+    }
+    return Shot(named.model_copy(update=measures), pixels, modality, grid if several else None)
