@@ -10,6 +10,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from pvdx.domain import Pixels
+from pvdx.images.preprocess import grey, resize
 
 Field = NDArray[np.float32]
 """One value for each pixel of the cell."""
@@ -41,8 +42,7 @@ class Cell:
     @classmethod
     def photographed(cls, pixels: Pixels, size: int, rng: Generator) -> Self:
         """A real cell, mirrored and exposed anew each time that it is used."""
-        grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-        glow = cv2.resize(grey, (size, size), interpolation=cv2.INTER_AREA) / np.float32(255)
+        glow = resize(grey(pixels), size, size) / np.float32(255)
         if _dips(glow.T).max() > _dips(glow).max():
             glow = glow.T
         glow = glow[:: rng.choice([-1, 1]), :: rng.choice([-1, 1])]

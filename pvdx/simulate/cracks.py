@@ -6,7 +6,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
-from pvdx.simulate.cell import Cell, Field, blur, clouds, grid
+from pvdx.simulate.cell import Cell, Field, blur, clouds
 from pvdx.simulate.defect import Defect, Stain
 
 WIDTH_PX = (1.0, 3.0)
@@ -15,14 +15,15 @@ CONTRAST = (0.1, 0.4)
 
 _FAR_PX = 8
 
+Area = NDArray[np.bool_]
 Path = NDArray[np.float64]
 """Points as x and y in pixels, a quarter of a pixel apart."""
 
 
 def crack(cell: Cell, rng: Generator) -> Defect:
     """Three in ten cut an area off from its busbar, which then darkens and runs cool."""
-    isolating = rng.random() < 0.3
-    paths = [_isolating_path(cell, rng) if isolating else _free_path(cell, rng)]
+    isolate = _corner_piece if len(cell.busbars) < 2 or rng.random() < 0.6 else _inner_piece
+    paths, area = isolate(cell, rng) if rng.random() < 0.3 else ([_free_path(cell, rng)], None)
     for _ in range(rng.choice([0, 1, 2], p=[0.7, 0.2, 0.1])):
         trunk = paths[0]
         heading = np.arctan2(*(trunk[-1] - trunk[0])[::-1])
@@ -31,12 +32,11 @@ def crack(cell: Cell, rng: Generator) -> Defect:
         length = rng.uniform(0.08, 0.3)
         paths.append(_grow(cell, fork, heading + rng.choice([-1, 1]) * turn, length, rng))
     mask, dimming = _hairline(_distance(paths, cell.size), rng)
-    if not isolating:
+    if area is None:
         return Defect(mask, dimming)
-    area = _cut_off(cell, paths[0])
     # Each finger that the crack crosses keeps a different share of its contact.
     fingers = rng.uniform(0, 0.14) * clouds(cell.size, 36, rng, down=1)
-    loss = blur(area, cell.size / 250) * (rng.uniform(0.2, 0.8) + fingers).clip(0.12, 0.9)
+    loss = blur(area, cell.size / 180) * (rng.uniform(0.2, 0.8) + fingers).clip(0.12, 0.9)
     cooling = -rng.uniform(2, 4) * area.astype(np.float32)
     return Defect(mask | area, 1 - (1 - dimming) * (1 - loss), cooling)
 
@@ -50,11 +50,13 @@ def snail_trail(cell: Cell, rng: Generator) -> Defect:
     return Defect(distance < half_width, dimming, stain=Stain((0.45, 0.34, 0.22), opacity))
 
 
-def _hairline(distance: Field, rng: Generator) -> tuple[NDArray[np.bool_], Field]:
+def _hairline(distance: Field, rng: Generator) -> tuple[Area, Field]:
     """The pixels that a crack touches, and their loss of light."""
     width = rng.uniform(*WIDTH_PX)
     depth = rng.uniform(*CONTRAST) * (1 + 0.15 * clouds(len(distance), 10, rng))
-    return distance < width / 2 + 0.5, depth.clip(*CONTRAST) * 0.5 ** ((2 * distance / width) ** 2)
+    # Carriers diffuse to the crack from some way off, so its profile has long tails.
+    profile = (1 - (distance / _FAR_PX) ** 2).clip(0) / (1 + (2 * distance / width) ** 2)
+    return distance < width / 2 + 0.5, depth.clip(*CONTRAST) * profile
 
 
 def _free_path(cell: Cell, rng: Generator) -> Path:
@@ -71,20 +73,38 @@ def _free_path(cell: Cell, rng: Generator) -> Path:
             return path
 
 
-def _isolating_path(cell: Cell, rng: Generator) -> Path:
-    """From a side edge to the top or bottom, outside the last busbar; or between two busbars."""
+def _corner_piece(cell: Cell, rng: Generator) -> tuple[list[Path], Area]:
+    """Beyond the last busbar, fingers are fed from one end, so one crack cuts them off."""
     while True:
-        top = rng.random() < 0.5
+        top, left = rng.random(2) < 0.5
         reach = cell.busbars[0] if top else 1 - cell.busbars[-1]
-        depth, run = rng.uniform(0.55, 1) * reach, rng.uniform(0.15, 0.7)
+        depth, run = rng.uniform(0.6, 1) * min(reach, 0.3), rng.uniform(0.15, 0.7)
         if cell.is_monocrystalline and rng.random() < 0.6:
             run = depth
-        left = rng.random() < 0.5
         start = np.array([0.01 if left else 0.99, depth if top else 1 - depth])
         heading = np.arctan2(-depth if top else depth, run if left else -run)
         path = _grow(cell, start, heading, 1.3 * np.hypot(depth, run), rng)
         if len(path) > 0.3 * cell.size:
-            return path
+            edge = np.c_[path[::-1, 0], np.full(len(path), 0 if top else cell.size)]
+            return [path], _enclosed(cell, np.concatenate([path, edge]))
+
+
+def _inner_piece(cell: Cell, rng: Generator) -> tuple[list[Path], Area]:
+    """Between two busbars, it takes a crack on each side."""
+    gap = rng.integers(len(cell.busbars) - 1)
+    upper, lower = cell.busbars[gap : gap + 2]
+    apex = np.array([rng.uniform(0.15, 0.85), upper + (lower - upper) * rng.uniform(0.25, 0.75)])
+    run = rng.choice([-1, 1]) * rng.uniform(0.15, 0.5)
+    above, below = (
+        _grow(cell, apex, np.arctan2(rise, run), np.hypot(rise, run), rng)
+        for rise in (np.array([upper, lower]) - apex[1]) * rng.uniform(0.4, 1, 2)
+    )
+    return [above, below], _enclosed(cell, np.concatenate([above, below[::-1]]))
+
+
+def _enclosed(cell: Cell, outline: Path) -> Area:
+    area = cv2.fillPoly(np.zeros(cell.glow.shape, np.uint8), [outline.astype(np.int32)], 1)
+    return area.astype(bool) & cell.wafer
 
 
 def _grow(cell: Cell, start: Path, heading: float, length: float, rng: Generator) -> Path:
@@ -107,12 +127,3 @@ def _distance(paths: list[Path], size: int) -> Field:
     distance = np.full((size, size), _FAR_PX, np.float32)
     distance[rows, columns] = KDTree(np.concatenate(paths)).query(np.c_[columns, rows] + 0.5)[0]
     return distance
-
-
-def _cut_off(cell: Cell, path: Path) -> NDArray[np.bool_]:
-    """Fingers carry current from the nearest busbar, so all beyond the crack goes without."""
-    x, y = (axis * cell.size for axis in grid(cell.size))
-    along, heights = path[np.argsort(path[:, 0])].T
-    height = np.interp(x, along, heights)
-    beyond = y < height if heights.mean() < cell.busbars.mean() * cell.size else y > height
-    return beyond & (x > along[0] - 3) & (x < along[-1] + 3) & cell.wafer

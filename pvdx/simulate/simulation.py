@@ -1,4 +1,4 @@
-"""Simulated samples. Each depends on the seed and its own number only, so any worker can draw it."""
+"""Simulated samples. Each follows from the seed and its order, so any worker can draw it."""
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
@@ -76,7 +76,7 @@ class Simulation:
         return ("el",) if self.el_only else MODALITIES
 
     def orders(self, count: int, backgrounds: Sequence[Sample] = ()) -> Iterator[Order]:
-        """Equally many of each class. A background is reused only after all of its split's."""
+        """The classes in turn. A background is reused only after all others of its split."""
         names, rng = taxonomy(self.el_only).names, np.random.default_rng(self.seed)
         pools = {
             split: _shuffled_forever(pool, rng)

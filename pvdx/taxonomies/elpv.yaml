@@ -6,7 +6,7 @@ classes:
     aliases: [functional, good, normal, ok, no_defect, non_defective]
     modalities: [el]
     appearance: [an even glow, a uniform glow with some grain, steady light from edge to edge, regular busbars on a bright field]
-    mechanism: [current spreads evenly, contacts and wafer are intact]
+    mechanism: [even current flow, an intact cell]
     action: [keep as a baseline, keep in service]
     prevalence: the usual result
     severity: 0

@@ -7,7 +7,7 @@ classes:
     aliases: [good, normal, ok, no_defect]
     modalities: [el]
     appearance: [an even glow, steady light from edge to edge]
-    mechanism: [current spreads evenly]
+    mechanism: [even current flow]
     action: [keep as a baseline, keep in service]
     severity: 0
   - name: broken

@@ -8,15 +8,15 @@ classes:
     aliases: [clean_panel, good, normal, ok, no_defect, defect_free, non_defective, functional, healthy]
     modalities: [el]
     appearance: [an even glow, a uniform glow with some grain, steady light from edge to edge, regular busbars on a bright field]
-    mechanism: [current spreads evenly, contacts and wafer are intact]
+    mechanism: [even current flow, an intact cell]
     action: [keep as a baseline, keep in service]
     prevalence: the usual result
     severity: 0
   - name: crack
     aliases: [cracks, cracked, cracking, microcrack, cell_crack, star_crack, fragment, corner]
     modalities: [el]
-    appearance: [a thin irregular dark path, a jagged dark trace, a sharp slanting dark seam, fine dark rays from one point, a dark area with a sharp ragged border]
-    mechanism: [mechanical or thermal stress, stress split the wafer, handling or thermal cycling]
+    appearance: [a thin irregular dark path, a jagged dark trace, a sharp slanting dark seam, a fine dark hairline, a dark area with a sharp ragged border]
+    mechanism: [mechanical or thermal stress, stress in the wafer, handling or thermal cycling]
     action: [monitor; replace if isolated or hot, re-image later; replace if it grows]
     prevalence: common
     severity: 3
@@ -31,7 +31,7 @@ classes:
   - name: black_core
     aliases: [black_cores, black_heart]
     modalities: [el]
-    appearance: [a large dark round area, a dim disc with soft edges, dark concentric rings, a broad round cloud]
+    appearance: [a large dark round area, a dim disc with soft edges, a dark circular shadow, a broad round cloud]
     mechanism: [low-lifetime silicon, impurities in the ingot]
     action: ["reject, or measure I-V and claim", measure I-V and claim the loss]
     prevalence: fairly common in factories
@@ -65,7 +65,7 @@ classes:
     aliases: [short, shorted, shunt, shunted]
     modalities: [el]
     appearance: [darkness with a few bright points, almost no light anywhere, an unlit field with stray glints]
-    mechanism: [a shunt or solder bridge, current bypasses the junction]
+    mechanism: [a shunt or solder bridge, a shunted junction]
     action: [confirm and replace, "test it, then replace"]
     prevalence: uncommon
     severity: 5

@@ -6,7 +6,7 @@ classes:
     aliases: [clean_panel, normal, good, ok, no_defect, non_defective]
     modalities: [rgb]
     appearance: [clear glass over an even grid, a uniform colour, an unmarked glossy face]
-    mechanism: [light reaches every cell, glass and cells are intact]
+    mechanism: [intact glass and cells, unobstructed light]
     action: [keep as a baseline, keep in service]
     prevalence: the usual result
     severity: 0
@@ -14,7 +14,7 @@ classes:
     aliases: [dusty, dust, dirt, dirty, soiled]
     modalities: [rgb]
     appearance: [a dull brownish film, a pale matt haze, a sandy patch on the glass]
-    mechanism: [deposits block the light, dust settled on the glass]
+    mechanism: [light blocked by deposits, dust on the glass]
     action: [clean and image again, wash and image again]
     prevalence: very common
     severity: 1
@@ -22,7 +22,7 @@ classes:
     aliases: [bird_drops, bird_dropping, bird_droppings, droppings]
     modalities: [rgb]
     appearance: [small opaque white splashes, chalky blots, pale splatters that run downhill]
-    mechanism: [droppings block the light, an opaque deposit shades a cell]
+    mechanism: [light blocked by droppings, an opaque deposit]
     action: [clean and image again, wash before a hot spot forms]
     prevalence: common
     severity: 2
@@ -30,7 +30,7 @@ classes:
     aliases: [snow, snow_cover]
     modalities: [rgb]
     appearance: [a bright white blanket, a deep white layer hiding the grid, a smooth white sheet]
-    mechanism: [snow blocks the light, snow lies on the glass]
+    mechanism: [light blocked by snow, snow on the glass]
     action: [let it clear and image again, image again after the thaw]
     prevalence: seasonal
     severity: 1
@@ -46,7 +46,7 @@ classes:
     aliases: [burn, burn_mark, burnt]
     modalities: [rgb]
     appearance: [a scorched brown patch, a charred blister, a blackened area by a ribbon]
-    mechanism: [arcing or overheating, a resistive joint overheated]
+    mechanism: [arcing or overheating, an overheated joint]
     action: [isolate and replace, disconnect and replace]
     prevalence: uncommon
     severity: 5

@@ -6,7 +6,7 @@ classes:
     aliases: [no_anomaly, normal, good, ok, nominal, healthy, no_defect]
     modalities: [ir]
     appearance: [an even temperature, a smooth gentle gradient, the same warmth all over]
-    mechanism: [current spreads evenly, every substring is working]
+    mechanism: [even current flow, working substrings]
     action: [keep as a baseline, keep in service]
     prevalence: the usual result
     severity: 0
@@ -54,7 +54,7 @@ classes:
     aliases: [shading, shadow, shade]
     modalities: [ir]
     appearance: [a warm zone with a straight outline, a warm strip that ignores the grid, a warm wedge from one side]
-    mechanism: [a structure blocks the light, the next row blocks the sun]
+    mechanism: [shade from a structure, light blocked by the next row]
     action: [image again at another hour, remove the obstruction]
     prevalence: fairly common
     severity: 1
@@ -62,7 +62,7 @@ classes:
     aliases: [bypass_diode, single_diode, substring]
     modalities: [ir]
     appearance: [one third evenly warm, one warm band from end to end, one full-length warm strip]
-    mechanism: [a failed diode or joint, one substring is bypassed]
+    mechanism: [a failed diode or joint, a bypassed substring]
     action: [inspect the junction box, test the diode and joints]
     prevalence: common
     severity: 4
@@ -70,7 +70,7 @@ classes:
     aliases: [multi_diode]
     modalities: [ir]
     appearance: [two thirds evenly warm, two warm bands from end to end, two full-length warm strips]
-    mechanism: [failed diodes or joints, two substrings are bypassed]
+    mechanism: [failed diodes or joints, two bypassed substrings]
     action: [inspect the junction box, test the diodes and joints]
     prevalence: rare
     severity: 5
@@ -78,7 +78,7 @@ classes:
     aliases: [plants, weeds]
     modalities: [ir]
     appearance: [warm blotches along the low edge, a warm patch behind a leafy outline, tufted warm marks at one edge]
-    mechanism: [plants block the light, growth shades the low cells]
+    mechanism: [light blocked by plants, shade from growth]
     action: [cut it back and image again, mow and image again]
     prevalence: common
     severity: 2
@@ -86,7 +86,7 @@ classes:
     aliases: [soiled, dirt, dust]
     modalities: [ir]
     appearance: [soft uneven warm smudges, a mottled warm film, faint blurred warm patches]
-    mechanism: [dirt blocks the light, deposits on the glass]
+    mechanism: [light blocked by dirt, deposits on the glass]
     action: [clean and image again, wash and image again]
     prevalence: uncommon
     severity: 1
@@ -94,7 +94,7 @@ classes:
     aliases: [offline, open_circuit, disconnected]
     modalities: [ir]
     appearance: [the whole surface warmer than its neighbours, raised warmth from frame to frame, a uniformly raised temperature]
-    mechanism: [no current is drawn, an open connection]
+    mechanism: [an open connection, a module under no load]
     action: [check connectors and fuses, trace the string wiring]
     prevalence: fairly common
     severity: 5
