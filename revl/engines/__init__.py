@@ -1,0 +1,1 @@
+"""Two engines that generate text behind one interface: transformers and vLLM."""

@@ -1,0 +1,69 @@
+"""What a reasoning model records about itself, and how much of it a job trains."""
+
+from typing import Literal, Self
+
+import torch
+from pydantic import Field
+
+from pvdx.domain import Method
+from pvdx.errors import PvdxError
+from pvdx.model_card import CARD, ModelCard
+from pvdx.schema import Strict
+
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+class Settings(Strict):
+    """The `settings` of a reasoning model's card."""
+
+    image_size: int = Field(ge=16, le=2048)
+    """The side of the square tile that every view is resized to."""
+    crop: float = Field(0.7, gt=0, le=1)
+    """Each side of a crop, as a share of the image's."""
+    method: Method = "default"
+    reasons: bool = True
+    """False after label-only training."""
+    views: Literal[1, 6] = 6
+
+    @classmethod
+    def of(cls, card: ModelCard) -> Self:
+        if card.kind != "reasoning":
+            raise PvdxError(f"This needs a reasoning model, and was given a {card.kind} model.")
+        return cls.parse(card.settings, CARD)
+
+    @property
+    def first_look(self) -> bool:
+        """Whether a response opens with one token for the class."""
+        return self.method == "default" or not self.reasons
+
+
+class Tuning(Strict):
+    """Which weights learn, and what is traded for memory. Recipes inherit these keys."""
+
+    lora_rank: int = Field(0, ge=0)
+    """0 trains the full weights."""
+    vision: Literal["frozen", "connector", "unfrozen"] = "frozen"
+    precision: Precision = "auto"
+    recompute: bool = False
+    """Gradient checkpointing."""
+    offload: bool = False
+    """Keep the optimiser's state in CPU memory."""
+    zero3: bool = False
+    """Use ZeRO-3 even on one worker. Several workers, or `offload`, always do."""
+
+
+def training_dtype(precision: Precision, device: str) -> torch.dtype:
+    """`auto` is bfloat16 only where the hardware has it: emulated, it is 80 times slower."""
+    if precision == "auto":
+        native = (
+            torch.cpu._is_avx512_bf16_supported()
+            if device == "cpu"
+            else torch.cuda.is_bf16_supported(including_emulation=False)
+        )
+        return torch.bfloat16 if native else torch.float32
+    return torch.bfloat16 if precision == "bfloat16" else torch.float32
+
+
+def serving_dtype(device: str) -> torch.dtype:
+    """Float32 on the CPU, so that a finding does not depend on the images batched with it."""
+    return training_dtype("float32" if device == "cpu" else "auto", device)
