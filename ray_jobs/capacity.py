@@ -1,0 +1,112 @@
+"""Whether groups of workers can ever fit on the cluster."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import ray
+from ray.autoscaler.v2.sdk import get_cluster_status
+from scipy.optimize import LinearConstraint, milp
+
+from pvdx.errors import PvdxError
+from pvdx.schema import read_yaml
+from pvdx.storage import Location
+from ray_jobs.recipe import Workers
+
+Resources = Mapping[str, float]
+Layout = Mapping[str, Workers]
+"""Groups of workers, by the recipe key that sets each."""
+
+_ACCELERATOR = "accelerator_type:"
+_LAUNCHER_CONFIG = "~/ray_bootstrap_config.yaml"
+
+
+@dataclass(frozen=True)
+class Capacity:
+    nodes: Sequence[Resources]
+    autoscaling: bool = False
+    ceiling: Sequence[Resources] | None = None
+    """Every node that the autoscaler may run. `ray up` tells; KubeRay does not."""
+
+    @classmethod
+    def of_cluster(cls) -> Self:
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        status = get_cluster_status(ray.get_runtime_context().gcs_address)
+        # Only an autoscaler gives its nodes a type.
+        if not any(node.ray_node_type_name for node in (*status.active_nodes, *status.idle_nodes)):
+            return cls(nodes)
+        return cls(nodes, autoscaling=True, ceiling=launcher_ceiling(Path(_LAUNCHER_CONFIG)))
+
+    def fits_now(self, layout: Layout) -> bool:
+        return fits(layout, self.nodes)
+
+    def require(self, layout: Layout) -> None:
+        """Refuse a layout that no amount of waiting would make room for."""
+        if self.fits_now(layout):
+            return
+        if self.autoscaling and (self.ceiling is None or fits(layout, self.ceiling)):
+            return
+        grown = f", and may grow to {describe_nodes(self.ceiling)}" if self.ceiling else ""
+        raise PvdxError(
+            f"This recipe needs {describe_layout(layout)}.\n"
+            f"The cluster has {describe_nodes(self.nodes)}{grown}.\n"
+            "Add nodes, choose a smaller --recipe, or change a group's count, cpus, gpus or "
+            f"accelerator, as in {next(iter(layout))}.count=1."
+        )
+
+
+def launcher_ceiling(config_file: Path) -> list[Resources] | None:
+    """The nodes allowed by the configuration that `ray up` leaves on its head."""
+    if not (file := Location.of(config_file)).is_file():
+        return None
+    config = read_yaml(file)
+    nodes: list[Resources] = []
+    for name, kind in config.get("available_node_types", {}).items():
+        workers = kind.get("max_workers", config.get("max_workers", 0))
+        nodes += [kind.get("resources", {})] * (workers + (name == config["head_node_type"]))
+    return nodes or None
+
+
+def fits(layout: Layout, nodes: Sequence[Resources]) -> bool:
+    """Whether each worker can have its whole bundle on some one node."""
+    groups = list(layout.values())
+    names = sorted({name for group in groups for name in group.bundle})
+    if not names:
+        return True
+    needs = np.array([[group.bundle.get(name, 0) for group in groups] for name in names])
+    room = [node.get(name, 0) for node in nodes for name in names]
+    counts = [group.count for group in groups]
+    # One whole number for each node and group: how many of its workers go there.
+    within_room = LinearConstraint(np.kron(np.eye(len(nodes)), needs), ub=room)
+    all_placed = LinearConstraint(np.tile(np.eye(len(groups)), len(nodes)), counts, counts)
+    free = np.zeros(len(nodes) * len(groups))
+    return bool(milp(free, integrality=free + 1, constraints=[within_room, all_placed]).success)
+
+
+def describe_layout(layout: Layout) -> str:
+    totals = {
+        "GPU": sum(group.count * group.gpus for group in layout.values()),
+        "CPU": sum(group.count * group.cpus for group in layout.values()),
+    }
+    each = (f"{name} {group.count} x {_describe(group.bundle)}" for name, group in layout.items())
+    return f"{_describe(totals)} ({'; '.join(each)})"
+
+
+def describe_nodes(nodes: Sequence[Resources]) -> str:
+    totals = {name: sum(node.get(name, 0) for node in nodes) for name in ("GPU", "CPU")}
+    kinds = Counter(map(_describe, nodes))
+    each = (f"{_counted(count, 'node')} with {kind}" for kind, count in kinds.items())
+    return f"{_describe(totals)} ({'; '.join(each)})"
+
+
+def _describe(resources: Resources) -> str:
+    types = [name.removeprefix(_ACCELERATOR) for name in resources if name.startswith(_ACCELERATOR)]
+    gpus = _counted(resources.get("GPU", 0), " ".join([*types, "GPU"]))
+    return f"{gpus} and {_counted(resources.get('CPU', 0), 'CPU')}"
+
+
+def _counted(amount: float, noun: str) -> str:
+    return f"{amount:g} {noun}{'' if 0 < amount <= 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Two-phase reasoning enhancement (2PRE): RLOO on text, then PPO on images."""
