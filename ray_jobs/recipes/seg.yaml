@@ -1,0 +1,38 @@
+# Frozen backbones run once for each image, and only slim heads learn.
+cpu:
+  workers: {cpus: 2}
+  model:
+    depth: 18
+    stages: 3
+    frozen_stages: 3
+    scales: {ir: 0.5, rgb: 0.5}
+    width: 32
+    box_width: 128
+    detail_width: 16
+    mask_convs: 2
+    anchor_stride: 8
+    roi_size: 5
+    proposals: 32
+    rois: 24
+  size: 320
+  tile: 320
+  reuse: 10
+  epochs: 8
+  batch_size: 4
+  lr: 0.004
+  checkpoint_every: 200
+
+gpu:
+  workers: {cpus: 4, gpus: 1}
+  loaders: 3
+
+paper:
+  workers: {cpus: 4, gpus: 1}
+  loaders: 3
+  method: paper
+  size: 512
+  tile: 512
+  clahe: true
+  batch_size: 4
+  epochs: 50
+  lr: 0.0002

@@ -1,0 +1,132 @@
+"""Every class at every pixel, for what a 56 x 56 mask is too coarse to draw.
+
+Over a crack 200 pixels long, one cell of that mask is wider than the crack. So a mask's logit is
+the sum of two: the mask head's, which says which defect a pixel belongs to, and this head's.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from mmdet.registry import MODELS
+from torch import Tensor, nn
+
+from seg.model.losses import mask_bce, mask_dice
+from seg.model.truth import Truth
+
+STRIDE = 4
+_RARE = -4.0
+"""The logit that every class starts from."""
+_BCE_WEIGHT = 8
+"""Averaged over a whole image, cross-entropy is small beside Dice."""
+_REGION_LOGIT = -1.0
+_MAX_REGIONS = 16
+
+
+def class_pixels(maps: Tensor, images: Tensor, classes: Tensor) -> Tensor:
+    """Pixel shuffle of chosen classes only: four channels of each become twice the resolution."""
+    chosen = maps.permute(0, 2, 3, 1).unflatten(3, (-1, 2, 2))[images, :, :, classes].float()
+    count, height, width = chosen.shape[:3]
+    return chosen.transpose(2, 3).reshape(count, 2 * height, 2 * width)
+
+
+@dataclass(frozen=True)
+class Planes:
+    """Full-resolution logits of some classes in some images."""
+
+    logits: Tensor
+    """Planes x height x width."""
+    index: Tensor
+    """Images x classes: the number of that plane, where there is one."""
+
+
+@dataclass(frozen=True)
+class Detail:
+    coarse: Tensor
+    """Logits, images x classes, at a quarter of the resolution."""
+    fine: Tensor
+    """Corrections at half the resolution, four for each class: one for each pixel."""
+
+    def planes(self, labels: Sequence[Tensor]) -> Planes:
+        """Only for the classes that each image has, which are few."""
+        wanted = self.coarse.new_zeros(self.coarse.shape[:2], dtype=torch.bool)
+        for image, classes in enumerate(labels):
+            wanted[image, classes] = True
+        images, classes = wanted.nonzero().T
+        fine = class_pixels(self.fine, images, classes)
+        coarse = F.interpolate(self.coarse[images, classes, None], fine.shape[1:], mode="bilinear")
+        return Planes(fine + coarse[:, 0], wanted.flatten().cumsum(0).view_as(wanted) - 1)
+
+    def regions(self) -> list[Tensor]:
+        """Boxes round each image's connected defects. They fit a crack better than anchors do."""
+        boxes = []
+        for classes in (self.coarse > _REGION_LOGIT).byte().contiguous().cpu().numpy():
+            stats = [cv2.connectedComponentsWithStats(c)[2][1:] for c in classes if c.any()]
+            found = np.concatenate([np.zeros((0, 5)), *stats])
+            found = found[np.argsort(-found[:, cv2.CC_STAT_AREA])[:_MAX_REGIONS], :4]
+            found[:, 2:] += found[:, :2]
+            boxes.append(self.coarse.new_tensor(found * STRIDE))
+        return boxes
+
+
+@MODELS.register_module()
+class DetailHead(nn.Module):
+    def __init__(
+        self,
+        num_modalities: int,
+        in_channels: int,
+        channels: int,
+        num_classes: int,
+        loss_weight: float = 1,
+    ) -> None:
+        super().__init__()
+        self.loss_weight = loss_weight
+        self.edges = nn.Conv2d(num_modalities, channels, 6, stride=2, padding=2)
+        self.descend = nn.Conv2d(channels, in_channels, 2, stride=2)
+        self.context = nn.Sequential(
+            nn.ReLU(inplace=True),
+            nn.Conv2d(in_channels, in_channels, 3, padding=1, bias=False),
+            nn.GroupNorm(8, in_channels),
+            nn.ReLU(inplace=True),
+        )
+        self.coarse = nn.Conv2d(in_channels, num_classes, 1)
+        self.ascend = nn.Conv2d(in_channels, channels, 1)
+        self.mix = nn.Conv2d(channels, channels, 3, padding=1)
+        self.fine = nn.Conv2d(channels, 4 * num_classes, 1, bias=False)
+        nn.init.normal_(self.edges.weight, std=0.3)
+        self.coarse.bias.data.fill_(_RARE)
+
+    def forward(self, images: Tensor, finest: Tensor) -> Detail:
+        brightness = images.unflatten(1, (-1, 3)).mean(2)
+        # Kernels that sum to zero see a faint line alike on a bright cell and on a dim one.
+        kernels = self.edges.weight - self.edges.weight.mean((2, 3), keepdim=True)
+        edges = F.conv2d(brightness, kernels, self.edges.bias, stride=2, padding=2).relu_()
+        context = self.context(finest + self.descend(edges))
+        mixed = self.mix(edges) + F.interpolate(self.ascend(context), scale_factor=2)
+        return Detail(self.coarse(context).float(), self.fine(mixed.relu_()))
+
+    def loss(self, detail: Detail, planes: Planes, truths: Sequence[Truth]) -> dict[str, Tensor]:
+        """Inside a box that has no mask, its class is neither right nor wrong."""
+        targets, weights = torch.zeros_like(planes.logits), torch.zeros_like(planes.logits)
+        coarse_targets = torch.zeros_like(detail.coarse)
+        confidence = torch.stack([truth.confidence[None, ::STRIDE, ::STRIDE] for truth in truths])
+        coarse_weights = confidence.expand_as(coarse_targets).clone()
+        present = torch.zeros_like(planes.index, dtype=torch.bool)
+        for image, truth in enumerate(truths):
+            for label in truth.labels.unique().tolist():
+                plane, alike = planes.index[image, label], truth.labels == label
+                targets[plane] = target = truth.masks[alike & truth.has_mask].any(0).float()
+                unknown = truth.masks[alike & ~truth.has_mask].any(0)
+                weights[plane] = weight = truth.confidence * ~unknown
+                coarse_targets[image, label] = F.max_pool2d(target[None], STRIDE)[0]
+                coarse_weights[image, label] = weight[::STRIDE, ::STRIDE]
+                present[image, label] = True
+
+        fine, coarse = (planes.logits, targets, weights), (coarse_targets, coarse_weights)
+        bce = mask_bce(*fine).sum() + mask_bce(detail.coarse, *coarse).sum()
+        dice = mask_dice(*fine).sum() + mask_dice(detail.coarse, *coarse)[present].sum()
+        loss = _BCE_WEIGHT * bce / len(truths) + dice / max(len(targets), 1)
+        return {"loss_detail": self.loss_weight * loss}

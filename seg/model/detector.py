@@ -1,0 +1,219 @@
+"""The whole network: fused backbones, pyramid, proposals, boxes and masks."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from mmdet.models import TwoStageDetector
+from mmdet.registry import MODELS
+from mmdet.structures import DetDataSample
+from mmengine import ConfigDict
+from mmengine.structures import InstanceData
+from numpy.typing import NDArray
+from scipy.special import expit
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+from seg.model.detail import STRIDE, Detail
+from seg.model.losses import mask_bce
+from seg.model.truth import Truth
+from seg.patches import Patch, clean, distinct
+
+_JITTER = 0.1
+
+
+@dataclass(frozen=True)
+class Features:
+    levels: Sequence[Tensor]
+    weights: Sequence[Tensor]
+    detail: Detail | None
+
+
+def mixed_precision(device: str) -> AbstractContextManager[None]:
+    """bfloat16 only where the hardware has it: emulated, it is many times slower than float32."""
+    kind = torch.device(device).type
+    if kind == "cuda":
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported()
+    return torch.autocast(kind, torch.bfloat16, enabled=native)
+
+
+@MODELS.register_module()
+class FusionMaskRCNN(TwoStageDetector):
+    """Takes three channels for each modality, side by side, with sides divisible by four.
+
+    A sample's `present` metainfo has a flag for each modality; without it, all are there.
+    """
+
+    def __init__(
+        self,
+        detail_head: Mapping[str, Any] | None = None,
+        box_margin: float = 0,
+        box_classes: Sequence[int] = (),
+        **settings: Any,
+    ) -> None:
+        """`box_classes` were trained without masks, so theirs are their boxes."""
+        super().__init__(**settings)
+        self.detail_head = MODELS.build(detail_head) if detail_head else None
+        self.box_margin, self.box_classes = box_margin, frozenset(box_classes)
+        # MMDetection makes coordinates in the type of these outputs; bfloat16 cannot count to 257.
+        for module in (self.neck, self.rpn_head, self.roi_head.bbox_head):
+            module.register_forward_hook(_as_float)
+
+    def features(
+        self, images: Tensor, samples: Sequence[DetDataSample], attention: bool = True
+    ) -> Features:
+        everything = [True] * len(self.backbone.modalities)
+        present = [sample.get("present", everything) for sample in samples]
+        fused = self.backbone(images, torch.tensor(present, device=images.device), attention)
+        levels = self.neck(fused.maps)
+        detail = self.detail_head(images, levels[0]) if self.detail_head else None
+        return Features(levels, fused.weights, detail)
+
+    def loss(self, images: Tensor, samples: Sequence[DetDataSample]) -> dict[str, Any]:
+        """Eq. 2, with the losses of the proposals and the detail."""
+        features, rpn, head = self.features(images, samples), self.rpn_head, self.roi_head
+        metas = [sample.metainfo for sample in samples]
+        defects = [
+            InstanceData(bboxes=self._grown(true.bboxes), labels=true.labels)
+            for true in (sample.gt_instances for sample in samples)
+        ]
+        objects = [InstanceData(bboxes=d.bboxes, labels=0 * d.labels) for d in defects]
+        anchors = rpn(features.levels[-rpn.prior_generator.num_levels :])
+        losses: dict[str, Any] = rpn.loss_by_feat(*anchors, objects, metas)
+
+        proposals = self._proposals(anchors, features, metas, self.train_cfg.rpn_proposal)
+        rois = [
+            head.sample(torch.cat([boxes, self._jittered(true.bboxes)]), true)
+            for boxes, true in zip(proposals, defects, strict=True)
+        ]
+        losses |= head.bbox_loss(features.levels, rois)["loss_bbox"]
+        if not head.with_mask:
+            return losses
+
+        truths = list(map(Truth.of, samples))
+        planes = features.detail and features.detail.planes([truth.labels for truth in truths])
+        boxes, matches = [r.pos_priors for r in rois], [r.pos_assigned_gt_inds for r in rois]
+        points = head.mask_points(features.levels, boxes, matches, truths, planes)
+        losses["loss_mask"] = head.mask_head.loss_mask(*points)
+        if self.detail_head:
+            losses |= self.detail_head.loss(features.detail, planes, truths)
+        return losses
+
+    def plain_mask_losses(self, images: Tensor, samples: Sequence[DetDataSample]) -> Tensor:
+        """Eq. 2's L_mask of each true defect in its own box, free of weights and proposals."""
+        features, truths = self.features(images, samples), list(map(Truth.of, samples))
+        planes = features.detail and features.detail.planes([truth.labels for truth in truths])
+        boxes = [self._grown(truth.boxes) for truth in truths]
+        matches = [torch.arange(len(of_image), device=images.device) for of_image in boxes]
+        return mask_bce(*self.roi_head.mask_points(features.levels, boxes, matches, truths, planes))
+
+    def detect(
+        self,
+        images: Tensor,
+        samples: Sequence[DetDataSample],
+        min_score: float,
+        attention: bool = True,
+    ) -> list[list[Patch]]:
+        """Each image's defects, best first."""
+        features, rpn = self.features(images, samples, attention), self.rpn_head
+        metas = [sample.metainfo for sample in samples]
+        anchors = rpn(features.levels[-rpn.prior_generator.num_levels :])
+        proposals = self._proposals(anchors, features, metas, self.test_cfg.rpn)
+        # A mask only lowers its box's score, so weaker boxes need none drawn.
+        settings = ConfigDict(self.test_cfg.rcnn, score_thr=min_score)
+        found = self.roi_head.predict_bbox(
+            features.levels, metas, [InstanceData(bboxes=boxes) for boxes in proposals], settings
+        )
+        patches = self._draw(features, found, images.shape[2:], attention)
+        return [distinct(p for p in of_image if p.score >= min_score) for of_image in patches]
+
+    def predict(
+        self, images: Tensor, samples: Sequence[DetDataSample], rescale: bool = True
+    ) -> Sequence[DetDataSample]:
+        """`detect` in MMDetection's own form, for its Runner and `inference_detector`."""
+        found = self.detect(images, samples, self.test_cfg.rcnn.score_thr)
+        for sample, patches in zip(samples, found, strict=True):
+            size = (sample.ori_shape if rescale else sample.img_shape)[:2]
+            placed = [q for p in patches if (q := p.resized(sample.img_shape[:2], size))]
+            masks = np.array([patch.pasted(size) for patch in placed], bool).reshape(-1, *size)
+            sample.pred_instances = InstanceData(
+                bboxes=torch.tensor([p.box for p in placed], dtype=torch.float32).view(-1, 4),
+                scores=torch.tensor([p.score for p in placed]),
+                labels=torch.tensor([p.label for p in placed], dtype=torch.long),
+                masks=torch.from_numpy(masks),
+            )
+        return samples
+
+    def _grown(self, boxes: Tensor) -> Tensor:
+        """Not clipped to the image, so that taking the margin off gives the box back."""
+        return boxes + self.box_margin * boxes.new_tensor([-1, -1, 1, 1])
+
+    def _jittered(self, boxes: Tensor) -> Tensor:
+        boxes = boxes.repeat(self.train_cfg.jittered_boxes, 1)
+        sides = (boxes[:, 2:] - boxes[:, :2]).repeat(1, 2)
+        return boxes + _JITTER * sides * torch.randn_like(boxes).clamp(-2, 2)
+
+    @torch.no_grad()
+    def _proposals(
+        self, anchors: Any, features: Features, metas: Sequence[Any], settings: ConfigDict
+    ) -> list[Tensor]:
+        found = self.rpn_head.predict_by_feat(*anchors, batch_img_metas=metas, cfg=settings)
+        if not features.detail:
+            return [of_image.bboxes for of_image in found]
+        return [
+            torch.cat([of_image.bboxes, self._grown(regions)])
+            for of_image, regions in zip(found, features.detail.regions(), strict=True)
+        ]
+
+    def _draw(
+        self, features: Features, found: list[InstanceData], size: Sequence[int], attention: bool
+    ) -> list[list[Patch]]:
+        head, settings = self.roi_head, self.test_cfg.rcnn
+        labels = [of_image.labels for of_image in found]
+        patches: list[list[Patch]] = [[] for _ in found]
+        if not any(map(len, labels)):
+            return patches
+        weights = _mean_weights(features.weights, size)
+        if head.with_mask:
+            windows = [head.windows(of_image.bboxes, size) for of_image in found]
+            masks = head.mask_logits(features.levels, windows, labels, attention)
+        if planes := features.detail and features.detail.planes(labels):
+            detail, index = planes.logits.cpu().numpy(), planes.index.tolist()
+
+        for image, of_image in enumerate(found):
+            boxes = of_image.bboxes.tolist()
+            if head.with_mask:
+                cells, spans = masks[image].cpu().numpy(), windows[image].int().tolist()
+            scored = zip(of_image.labels.tolist(), of_image.scores.tolist(), strict=True)
+            for n, (label, score) in enumerate(scored):
+                if not head.with_mask or label in self.box_classes:
+                    patch = Patch.of_box(label, score, boxes[n], self.box_margin, size)
+                else:
+                    left, top, right, bottom = spans[n]
+                    logits = cv2.resize(cells[n], (right - left, bottom - top))
+                    if planes:
+                        logits += detail[index[image][label], top:bottom, left:right]
+                    chances = expit(logits)
+                    mask = clean(chances > settings.mask_thr_binary, settings.min_area)
+                    certainty = float(chances[mask].sum()) / max(int(mask.sum()), 1)
+                    patch = Patch.cropped(label, score * certainty, left, top, mask)
+                if patch:
+                    patches[image].append(patch.sharing(weights[image], STRIDE))
+        return patches
+
+
+def _mean_weights(weights: Sequence[Tensor], size: Sequence[int]) -> NDArray[np.float32]:
+    """The fusion weights, averaged over the scales."""
+    shape = size[0] // STRIDE, size[1] // STRIDE
+    return torch.stack([F.interpolate(w, shape) for w in weights]).mean(0).cpu().numpy()
+
+
+def _as_float(module: object, inputs: object, outputs: Any) -> Any:
+    return tree_map_only(Tensor, Tensor.float, outputs)

@@ -1,0 +1,1 @@
+"""Training the fusion Mask R-CNN, in one process or as one of several workers."""

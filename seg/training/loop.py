@@ -1,0 +1,56 @@
+"""A whole run: resume, train, choose the score to report from, and export."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pvdx.data.dataset import Sample
+from pvdx.runs.session import Session
+from seg.evaluation import best_min_score, score_masks, segment_samples
+from seg.segmenter import Segmenter
+from seg.training.data import TrainingData
+from seg.training.recipe import SegRecipe
+from seg.training.trainer import Trainer
+
+
+def train_segmenter(recipe: SegRecipe, session: Session) -> None:
+    trainer = Trainer(recipe, TrainingData(session.dataset, recipe), session)
+    if saved := session.checkpoints.latest():
+        with session.loading(saved) as folder:
+            trainer.restore(folder)
+    for losses in trainer.steps(trainer.total):
+        session.report(trainer.step, trainer.total, losses)
+        if trainer.step % recipe.checkpoint_every == 0 or trainer.step == trainer.total:
+            with session.saving(trainer.step) as folder:
+                if session.rank == 0:
+                    trainer.save(folder)
+    if session.rank == 0:
+        segmenter = validated(trainer.segmenter(), trainer.data.val, recipe.min_score is None)
+        session.report(trainer.step, trainer.total, segmenter.card.scores)
+        with session.exporting() as folder:
+            segmenter.save(folder)
+
+
+def validated(segmenter: Segmenter, samples: Sequence[Sample], fit_min_score: bool) -> Segmenter:
+    """With its validation scores on its card."""
+    if not samples:
+        return segmenter
+    masks = segment_samples(segmenter, samples)
+    if fit_min_score:
+        # One threshold serves every subset of the modalities, so it is fitted on lone ones too.
+        alone = [_one_modality(s, n) for n, s in enumerate(samples) if len(s.images) > 1]
+        found = [*masks, *segment_samples(segmenter, alone)]
+        if min_score := best_min_score([*samples, *alone], found, segmenter):
+            settings = segmenter.settings.model_copy(update={"min_score": min_score})
+            segmenter = replace(segmenter, settings=settings)
+    scores = score_masks(samples, masks, segmenter)
+    figures = {**scores.overall.model_dump(), "false_alarms": scores.false_alarms}
+    named = {f"val_{name}": value for name, value in figures.items() if value is not None}
+    return replace(
+        segmenter, card=segmenter.card.updated(scores={**named, "val_images": len(samples)})
+    )
+
+
+def _one_modality(sample: Sample, turn: int) -> Sample:
+    modality = list(sample.images)[turn % len(sample.images)]
+    visible = tuple(a for a in sample.annotations if modality in a.visible_in)
+    return replace(sample, images={modality: sample.images[modality]}, annotations=visible)

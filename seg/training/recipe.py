@@ -1,0 +1,42 @@
+"""The settings of a training run."""
+
+from pydantic import Field, JsonValue
+
+from pvdx.data.balance import Balance
+from pvdx.domain import Method, Modality
+from pvdx.schema import Strict
+from seg.architecture import Architecture
+from seg.framing import MAX_SIDE, MIN_SIDE
+
+
+class SegRecipe(Strict):
+    model: Architecture = Architecture()
+    mmdet: dict[str, JsonValue] = {}
+    """Merged over the `model` of the MMDetection config, last."""
+    method: Method = "default"
+    modalities: tuple[Modality, ...] | None = Field(None, min_length=1)
+    """None is all that the dataset has."""
+    modality_dropout: float = Field(0.25, ge=0, le=1)
+    """The chance that an image is shown with only some of its modalities."""
+    size: int = Field(2048, ge=MIN_SIDE, le=MAX_SIDE)
+    """Images are shrunk until the longer side is at most this."""
+    tile: int = Field(800, ge=MIN_SIDE, le=MAX_SIDE)
+    """What is still larger is cropped in training, and tiled in use."""
+    clahe: bool = False
+    balance: Balance = Balance()
+    reuse: int = Field(1, ge=1)
+    """Epochs that share one augmentation of an image, and so its frozen backbone features."""
+    cache_gb: float = Field(4, ge=0)
+    """For decoded images and frozen features, in each worker."""
+    epochs: int = Field(24, ge=1)
+    steps: int | None = Field(None, ge=1)
+    batch_size: int = Field(8, ge=1)
+    lr: float = Field(5e-4, gt=0)
+    backbone_lr_share: float = Field(0.2, gt=0)
+    weight_decay: float = Field(0.05, ge=0)
+    min_score: float | None = Field(None, ge=0, le=1)
+    """Weaker masks are not reported. None chooses the best F1 on validation data."""
+    checkpoint_every: int = Field(500, ge=1)
+    loaders: int = Field(0, ge=0)
+    """Processes that prepare images for each worker."""
+    seed: int = 0
