@@ -1,8 +1,8 @@
 """The fusion Mask R-CNN. Importing this package registers its modules with MMDetection."""
 
-from seg.model.ops import provide_operators
+from seg.model.imports import import_mmdet
 
-provide_operators()
+import_mmdet()
 
 from seg.model import backbones, detail, losses, roi_head  # noqa: E402, F401
 from seg.model.detector import FusionMaskRCNN  # noqa: E402

@@ -64,6 +64,6 @@ def _pooling(
 
 def provide_operators() -> None:
     """Leaves a real build alone."""
-    if importlib.util.find_spec(_NAME) is None:
+    if _NAME not in sys.modules and importlib.util.find_spec(_NAME) is None:
         sys.modules[_NAME] = operators = _Operators(_NAME)
         operators.__spec__ = ModuleSpec(_NAME, None)
