@@ -21,6 +21,8 @@ Row = tuple[str, ...]
 # Commas come late because they are also decimal marks, and spaces last as they are everywhere.
 _DELIMITERS = "\t;|, "
 _SNIFFED_ROWS = 400
+_SNIFFED_CELLS = 12
+_SNIFFED_TEXT = 100_000
 _NUMBER = re.compile(r"[+-]?(?=[.,]?\d)[\d.,]+([eE][+-]?\d+)?", re.ASCII)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _SPELLINGS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": None, "'": None})
@@ -104,13 +106,15 @@ def _header_index(rows: Sequence[Row], is_header: Callable[[Row], bool] | None) 
 
 
 def _delimiter(text: str, is_header: Callable[[Row], bool] | None) -> str:
-    """The first that splits a header, or failing that most of the rows."""
-    by_rows = []
-    for delimiter in filter(text.__contains__, _DELIMITERS):
-        rows = [row for _, row in islice(_rows(text, delimiter), _SNIFFED_ROWS)]
-        split = [row for row in rows if len(row) > 1]
-        if 2 * len(split) >= len(rows):
-            if _header_index(split, is_header) is not None or is_header is None:
-                return delimiter
-            by_rows.append(delimiter)
-    return by_rows[0] if by_rows else ","
+    """The first that splits a header, else that leaves the most numbers, else the most rows."""
+
+    def fit(delimiter: str) -> tuple[bool, float, bool]:
+        rows = [row for _, row in islice(_rows(text[:_SNIFFED_TEXT], delimiter), _SNIFFED_ROWS)]
+        split = [row[:_SNIFFED_CELLS] for row in rows if len(row) > 1]
+        if _header_index([row for row in rows if len(row) > 1], is_header) is not None:
+            return True, 0, True
+        numbers = [sum(bool(_NUMBER.fullmatch(cell)) for cell in row) for row in split]
+        numeric = sum(n / len(row) for n, row in zip(numbers, split, strict=True) if n > 1)
+        return False, numeric, 2 * len(split) >= len(rows)
+
+    return max(filter(text.__contains__, _DELIMITERS), key=fit, default=",")

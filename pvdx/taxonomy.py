@@ -80,12 +80,14 @@ class Taxonomy(Strict):
     def __getitem__(self, label: str) -> DefectClass:
         if defect := self.find(label):
             return defect
-        close = difflib.get_close_matches(label_key(label), self._by_key, n=5, cutoff=0)
-        nearest = list(dict.fromkeys(self._by_key[key].name for key in close))[:3]
         raise PvdxError(
             f"Unknown label {label!r} in taxonomy {self.name}; the nearest classes are "
-            f"{', '.join(nearest)}. Rename it, or add it to a taxonomy file as a class or alias."
+            f"{', '.join(self.nearest(label))}. Rename it, or add it to a taxonomy file."
         )
+
+    def nearest(self, label: str) -> list[str]:
+        close = difflib.get_close_matches(label_key(label), self._by_key, n=5, cutoff=0)
+        return list(dict.fromkeys(self._by_key[key].name for key in close))[:3]
 
     def most_severe(self, labels: Iterable[str]) -> str:
         return max(labels, key=lambda n: (n != self.clean, self[n].severity, -self.names.index(n)))

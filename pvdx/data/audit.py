@@ -21,6 +21,9 @@ Members = tuple[Member, ...]
 
 
 class Audit(Versioned):
+    seed: int | None = None
+    splits: str | None = None
+    """With the seed, how the split was asked for."""
     notes: tuple[str, ...] = ()
     """What was assumed, and what deserves a look."""
     skipped: tuple[Skipped, ...] = ()

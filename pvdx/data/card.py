@@ -8,7 +8,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 from pvdx.data.audit import Audit
 from pvdx.data.dataset import Dataset, Sample
@@ -59,19 +58,17 @@ def _training_examples(dataset: Dataset) -> Iterator[Sample]:
     """A few of each class. The test split stays unseen."""
     wanted = dict.fromkeys(dataset.info.classes, _EXAMPLES)
     for name in dataset.info.parts:
-        file = dataset.location / name
-        with pq.ParquetFile(file.path, filesystem=file.filesystem) as part:
-            index = part.read(["split", "label"])
-            labels = pc.if_else(pc.equal(index["split"], "train"), index["label"], "").to_numpy()
-            rows = []
-            for label, count in wanted.items():
-                found = np.flatnonzero(labels == label)
-                # Neighbouring files tend to come from one module.
-                chosen = found[:: max(1, len(found) // _EXAMPLES)][:count].tolist()
-                wanted[label] -= len(chosen)
-                rows += chosen
-            if rows:
-                yield from map(Sample.from_row, part.read().take(rows).to_pylist())
+        index = dataset.read_part(name, ["split", "label"])
+        labels = pc.if_else(pc.equal(index["split"], "train"), index["label"], "").to_numpy()
+        rows = []
+        for label, count in wanted.items():
+            found = np.flatnonzero(labels == label)
+            # Neighbouring files tend to come from one module.
+            chosen = found[:: max(1, len(found) // _EXAMPLES)][:count].tolist()
+            wanted[label] -= len(chosen)
+            rows += chosen
+        if rows:
+            yield from map(Sample.from_row, dataset.read_part(name).take(rows).to_pylist())
         if not any(wanted.values()):
             return
 

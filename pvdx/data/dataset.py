@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import pyarrow as pa
-import pyarrow.dataset as ds
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from pvdx.domain import MODALITIES, Box, Capture, Modality, Picture, Split, Unit
@@ -116,17 +116,38 @@ class Dataset:
         return cls(location, info)
 
     def stream(self, split: Split | None = None) -> Iterator[Sample]:
-        parts = [(self.location / part).path for part in self.info.parts]
-        files = ds.dataset(parts, schema=SCHEMA, filesystem=self.location.filesystem)
-        wanted = ds.field("split") == split if split else None
-        for batch in files.to_batches(filter=wanted, batch_size=256):
-            yield from map(Sample.from_row, batch.to_pylist())
+        for part in self.info.parts:
+            table = self.read_part(part)
+            rows = table.filter(pc.equal(table["split"], split)) if split else table
+            for batch in rows.to_batches(256):
+                yield from map(Sample.from_row, batch.to_pylist())
 
     def samples(self, split: Split | None = None) -> list[Sample]:
         """A split in memory, its images still compressed."""
         return list(self.stream(split))
 
+    def splits_by_id(self) -> dict[str, Split]:
+        tables = (self.read_part(part, ["id", "split"]).to_pydict() for part in self.info.parts)
+        return {id_: split for t in tables for id_, split in zip(t["id"], t["split"], strict=True)}
+
+    def read_part(self, part: str, columns: list[str] | None = None) -> pa.Table:
+        file = self.location / part
+        try:
+            with pq.ParquetFile(
+                file.path, filesystem=file.filesystem, page_checksum_verification=True
+            ) as parquet:
+                return parquet.read(columns)
+        except (OSError, pa.ArrowException) as error:
+            raise PvdxError(
+                f"{file} is missing or damaged ({error}). Make the dataset again."
+            ) from None
+
 
 def write_part(file: Location, samples: Sequence[Sample]) -> None:
+    table = pa.Table.from_pylist([sample.row() for sample in samples], SCHEMA)
+    # Images are compressed already and all differ: dictionaries and statistics only cost time.
+    few = ["split", "label", "origin"]
     with file.writing() as draft:
-        pq.write_table(pa.Table.from_pylist([s.row() for s in samples], SCHEMA), draft)
+        pq.write_table(
+            table, draft, use_dictionary=few, write_statistics=few, write_page_checksum=True
+        )

@@ -2,15 +2,18 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from pvdx.data.audit import AUDIT, Audit
 from pvdx.data.dataset import Dataset, DatasetInfo, Sample, write_part
 from pvdx.domain import MODALITIES, SPLITS, Modality, Split, Unit
 from pvdx.storage import Location
 from pvdx.taxonomy import Taxonomy
+
+Item = TypeVar("Item")
 
 PARTS = "parts"
 PART_SAMPLES = 2048
@@ -38,7 +41,7 @@ def write_dataset(
 ) -> Dataset:
     """Store samples that already have their splits, holding only a part in memory at a time."""
     out = Location.of(out)
-    parts = [store_part(out, batch) for batch in _batches(samples)]
+    parts = [store_part(out, batch) for batch in batches(samples, _size, PART_SAMPLES, PART_BYTES)]
     return finish_dataset(out, parts, taxonomy, unit, provenance, credit, sources, Audit())
 
 
@@ -99,14 +102,20 @@ def finish_dataset(
     return dataset
 
 
-def _batches(samples: Iterable[Sample]) -> Iterator[list[Sample]]:
-    batch: list[Sample] = []
-    size = 0
-    for sample in samples:
-        batch.append(sample)
-        size += sum(map(len, sample.images.values()))
-        if len(batch) == PART_SAMPLES or size >= PART_BYTES:
+def batches(
+    items: Iterable[Item], size: Callable[[Item], int], most_items: int, most_bytes: int
+) -> Iterator[list[Item]]:
+    batch: list[Item] = []
+    total = 0
+    for item in items:
+        batch.append(item)
+        total += size(item)
+        if len(batch) == most_items or total >= most_bytes:
             yield batch
-            batch, size = [], 0
+            batch, total = [], 0
     if batch:
         yield batch
+
+
+def _size(sample: Sample) -> int:
+    return sum(map(len, sample.images.values()))

@@ -7,6 +7,7 @@ from typing import Self
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from pvdx.domain import Modality, Picture, Pixels
 from pvdx.schema import Strict
@@ -28,7 +29,7 @@ IMAGENET = Moments(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 class Preprocessing(Strict):
     clahe: bool = False
     """Equalise EL images locally, which brings out cracks."""
-    moments: dict[Modality, Moments] = {}
+    moments: dict[Modality, Moments] = Field(default_factory=dict)
     """A modality that training never saw gets ImageNet's."""
 
     @classmethod

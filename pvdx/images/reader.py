@@ -60,13 +60,13 @@ def read_image(file: str | Path | Location) -> Image:
 
 
 def image_bytes(file: Location) -> bytes:
-    _check_bytes(file.size(), str(file))
+    check_bytes(file.size(), str(file))
     return file.read_bytes()
 
 
 def decode_image(data: bytes, name: str, max_pixels: int = MAX_PIXELS) -> Image:
     """The contents decide the format; `name` is for messages."""
-    _check_bytes(len(data), name)
+    check_bytes(len(data), name)
     if not data:
         raise UnreadableImageError(name, "the file is empty.")
     try:
@@ -82,7 +82,7 @@ def decode_image(data: bytes, name: str, max_pixels: int = MAX_PIXELS) -> Image:
     raise UnreadableImageError(name, reason)
 
 
-def _check_bytes(count: int, name: str) -> None:
+def check_bytes(count: int, name: str) -> None:
     if count > MAX_BYTES:
         raise UnreadableImageError(name, f"larger than the limit of {MAX_BYTES:,} bytes.")
 

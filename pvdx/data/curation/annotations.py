@@ -1,0 +1,101 @@
+"""From shapes as they were drawn to annotations in the pixels of the upright image."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from pycocotools import mask as coco
+
+from pvdx.data.dataset import Annotation
+from pvdx.data.sources.entry import MAX_ANNOTATIONS, MAX_POINTS, Entry, Shape
+from pvdx.errors import PvdxError
+from pvdx.images import Image, exif
+from pvdx.images.preprocess import resize
+from pvdx.masks import Rle
+
+Size = tuple[float, float]
+"""Height and width."""
+
+_SAME_SHAPE = 0.02
+# A crack drawn as a line gets this share of the image's shorter side as its width.
+_LINE_WIDTH = 0.005
+_LEAST_LINE_PX = 3
+
+
+def check_shapes(entry: Entry, image: Image) -> None:
+    if len(entry.shapes) > MAX_ANNOTATIONS:
+        raise PvdxError(f"it has more than the limit of {MAX_ANNOTATIONS:,} annotations.")
+    for shape in entry.shapes:
+        if sum(map(len, shape.outlines)) > 2 * MAX_POINTS:
+            raise PvdxError(f"an annotation has more than the limit of {MAX_POINTS:,} points.")
+        _canvas(entry, shape, image)
+
+
+def annotation(entry: Entry, shape: Shape, label: str, image: Image) -> Annotation | None:
+    """None if the shape is empty or lies outside the image."""
+    height, width = image.pixels.shape[:2]
+    canvas, orientation = _canvas(entry, shape, image)
+    if shape.rle:
+        rle = shape.rle
+        if rle.size != (height, width) or orientation != 1:
+            mask = exif.upright(rle.decode(), orientation) * np.uint8(255)
+            # Any cover counts when it shrinks, so that a thin crack stays whole.
+            rle = Rle.encode(
+                resize(mask, height, width) > (0 if mask.size > height * width else 127)
+            )
+    else:
+        outlines = [
+            exif.upright_points(_points(outline) / canvas[::-1], orientation).clip(-1, 2)
+            * (width, height)
+            for outline in shape.outlines
+            if len(outline) > 1
+        ]
+        if not outlines:
+            return None
+        if shape.kind == "box":
+            corners = outlines[0].clip(0, (width, height)).round(3)
+            (left, top), (right, bottom) = corners.min(axis=0), corners.max(axis=0)
+            has_area = right > left and bottom > top
+            return Annotation(label=label, box=(left, top, right, bottom)) if has_area else None
+        filled = _filled(outlines, height, width) if shape.kind == "polygon" else None
+        rle = filled or _stroked(outlines, height, width)
+    return Annotation(label=label, box=rle.box, rle=rle) if any(rle.box) else None
+
+
+def _canvas(entry: Entry, shape: Shape, image: Image) -> tuple[Size, int]:
+    """The size that `shape` was drawn at, and the EXIF orientation that it still has to undo."""
+    height, width = image.pixels.shape[:2]
+    if entry.canvas == "shares":
+        return (1, 1), 1
+    drawn = shape.rle.size if shape.rle else entry.canvas or (height, width)
+    if min(drawn) > 0:
+        if abs(drawn[0] / drawn[1] * width / height - 1) < _SAME_SHAPE:
+            return drawn, 1
+        sideways = abs(drawn[0] / drawn[1] * height / width - 1) < _SAME_SHAPE
+        if sideways and exif.transposes(image.orientation):
+            return drawn, image.orientation
+    raise PvdxError(
+        f"its labels were drawn on {drawn[1]:g} x {drawn[0]:g} pixels, "
+        f"and it has {width} x {height}."
+    )
+
+
+def _points(outline: tuple[float, ...]) -> NDArray[np.float64]:
+    return np.array(outline[: len(outline) // 2 * 2], float).reshape(-1, 2)
+
+
+def _filled(outlines: list[NDArray[np.float64]], height: int, width: int) -> Rle | None:
+    """None for a polygon with no inside, which is how some tools export a line."""
+    if not (polygons := [points.ravel().tolist() for points in outlines if len(points) > 2]):
+        return None
+    merged = coco.merge(coco.frPyObjects(polygons, height, width))
+    return (
+        Rle(size=(height, width), counts=merged["counts"].decode()) if coco.area(merged) else None
+    )
+
+
+def _stroked(outlines: list[NDArray[np.float64]], height: int, width: int) -> Rle:
+    mask = np.zeros((height, width), np.uint8)
+    thickness = max(_LEAST_LINE_PX, round(_LINE_WIDTH * min(height, width)))
+    # Repeating the first point makes a lone one a dot.
+    lines = [np.vstack([points[:1], points]).astype(np.int32) for points in outlines]
+    return Rle.encode(cv2.polylines(mask, lines, False, 1, thickness - 1))

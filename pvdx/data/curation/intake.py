@@ -1,0 +1,139 @@
+"""Taking sources in: every entry is labelled and surveyed, and then kept or skipped."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, TypeVar
+
+from pvdx.data.audit import Skipped
+from pvdx.data.curation.duplicates import CopyFinder
+from pvdx.data.curation.guesses import guess_modality, guess_unit
+from pvdx.data.curation.labels import Labels
+from pvdx.data.curation.options import Options
+from pvdx.data.curation.samples import Planned
+from pvdx.data.curation.survey import Look, survey
+from pvdx.data.sources.entry import Entry, Source
+from pvdx.data.writer import batches
+from pvdx.domain import SPLITS, Modality, Split, Unit
+
+Result = TypeVar("Result")
+
+_LOOKS_KEPT = 200
+_BATCH_ENTRIES = 512
+_BATCH_BYTES = 16_000_000
+
+
+class Mapper(Protocol):
+    def __call__(
+        self, title: str, work: Callable[[Any], Result], batches: Sequence[Sequence[Any]], /
+    ) -> Iterator[Result]:
+        """`work` on each batch, in order, wherever there are cores."""
+        ...
+
+
+def entry_bytes(entry: Entry) -> int:
+    return sum(file.size for file in entry.files)
+
+
+@dataclass
+class Intake:
+    labels: Labels
+    options: Options
+    planned: list[Planned] = field(default_factory=list)
+    skipped: list[Skipped] = field(default_factory=list)
+    left_out: list[Skipped] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    units: dict[str, Unit] = field(default_factory=dict)
+    """By source."""
+    _finder: CopyFinder = field(default_factory=CopyFinder)
+    _owners: list[int] = field(default_factory=list)
+
+    def take(self, origin: str, source: Source, modality: Modality | None, spread: Mapper) -> None:
+        self.skipped += source.skipped
+        self.notes += [f"{origin}: read as {source.layout}.", *source.notes]
+        entries = [entry for entry in source.entries if self._has_class(entry)]
+        work = list(batches(entries, entry_bytes, _BATCH_ENTRIES, _BATCH_BYTES))
+        start, looks = len(self.planned), list[Look]()
+        for batch, results in zip(work, spread(f"Checking {origin}", survey, work), strict=True):
+            for entry, result in zip(batch, results, strict=True):
+                looks += self._keep(origin, entry, result)[: len(looks) < _LOOKS_KEPT]
+        if taken := self.planned[start:]:
+            self._set_modalities(origin, taken, modality or source.modality, looks)
+            self._set_unit(origin, source, taken[0].modalities[0], looks)
+            self._set_allowed_splits(taken)
+            if bare := sum(not plan.entry.every_label for plan in taken):
+                self.notes.append(
+                    f"{origin}: {bare} images with no annotation are taken to be "
+                    f"{self.labels.taxonomy.clean}; `--unannotated skip` leaves them out."
+                )
+
+    def copies(self) -> list[tuple[int, int]]:
+        """Pairs of places in `planned`."""
+        return [(self._owners[a], self._owners[b]) for a, b in self._finder.pairs()]
+
+    def _has_class(self, entry: Entry) -> bool:
+        if not entry.every_label and self.options.unannotated == "skip":
+            reason = "it has no annotation."
+        elif self.labels.of_entry(entry):
+            return True
+        elif entry.every_label:
+            reason = "its label was dropped."
+        else:
+            reason = "it has no annotation, and the taxonomy has no clean class."
+        self.skipped.append(Skipped(file=entry.name, reason=reason))
+        return False
+
+    def _keep(self, origin: str, entry: Entry, results: list[Look | str]) -> list[Look]:
+        files = list(zip(entry.files, results, strict=True))
+        sound = [(file, look) for file, look in files if isinstance(look, Look)]
+        # Shapes are lost with the image that they were drawn on.
+        is_lost = not sound or bool(entry.shapes and isinstance(results[0], str))
+        (self.skipped if is_lost else self.left_out).extend(
+            Skipped(file=str(file.location), reason=why)
+            for file, why in files
+            if isinstance(why, str)
+        )
+        if is_lost:
+            return []
+        for _, look in sound:
+            self._finder.add(look.signature)
+            self._owners.append(len(self.planned))
+        if len(sound) < len(files):
+            entry = replace(entry, files=tuple(file for file, _ in sound))
+        digests = tuple(look.digest for _, look in sound)
+        self.planned.append(Planned(entry, origin, self.labels.of_entry(entry) or "", digests))
+        return [look for _, look in sound]
+
+    def _set_modalities(
+        self, origin: str, taken: list[Planned], given: Modality | None, looks: list[Look]
+    ) -> None:
+        """What a manifest or a folder says of one file holds; the rest share the source's."""
+        taxonomy = self.labels.taxonomy
+        if not given and any(not plan.entry.files[0].modality for plan in taken):
+            classes = [taxonomy[name] for name in {plan.label for plan in taken}]
+            given, grounds = guess_modality(origin, classes, looks)
+            self.notes.append(
+                f"{origin}: assumed modality {given}, because {grounds}; --modality overrides it."
+            )
+        for plan in taken:
+            plan.modalities = tuple(file.modality or given or "el" for file in plan.entry.files)
+        for label, modalities in sorted({(plan.label, plan.modalities) for plan in taken}):
+            if set(modalities).isdisjoint(taxonomy[label].modalities):
+                self.notes.append(
+                    f"{origin}: the taxonomy does not expect {label} in {', '.join(modalities)}."
+                )
+
+    def _set_unit(self, origin: str, source: Source, modality: Modality, looks: list[Look]) -> None:
+        unit = self.options.unit or source.unit
+        if not unit:
+            unit = guess_unit(modality, looks)
+            self.notes.append(
+                f"{origin}: assumed that each image shows one {unit}; --unit overrides it."
+            )
+        self.units[origin] = unit
+
+    def _set_allowed_splits(self, taken: list[Planned]) -> None:
+        if self.options.splits == "own":
+            return
+        allowed: tuple[Split, ...] = SPLITS if self.options.splits == "new" else ("test",)
+        for plan in taken:
+            plan.entry = replace(plan.entry, splits=allowed)

@@ -1,0 +1,1 @@
+"""Reading the layouts in which people keep labelled images."""
