@@ -1,7 +1,8 @@
 """I-V curves: reading tracers' files, and what the curves say."""
 
-from pvdx.field.iv.analysis import CurveAnalysis, Parameters, Step, analyse
+from pvdx.field.iv.analysis import CurveAnalysis, Step, analyse
 from pvdx.field.iv.curve import Curve
+from pvdx.field.iv.parameters import Parameters
 from pvdx.field.iv.reader import read_curve
 
 __all__ = ["Curve", "CurveAnalysis", "Parameters", "Step", "analyse", "read_curve"]

@@ -18,3 +18,12 @@ class Curve:
     """Of the module, in degrees Celsius, where the file states it."""
     notes: tuple[str, ...] = ()
     """What the reader had to decide or leave out."""
+
+
+def despiked(current: NDArray[np.float64]) -> NDArray[np.float64]:
+    """A running median, which leaves a steadily falling curve exactly as it is."""
+    reach = int(np.clip(len(current) // 50, 1, 7))
+    windows = np.lib.stride_tricks.sliding_window_view(
+        np.pad(current, reach, "edge"), 2 * reach + 1
+    )
+    return np.median(windows, axis=1)
