@@ -1,0 +1,1 @@
+"""The Ray Serve application: HTTP API, web page, inspection pipeline and model replicas."""

@@ -1,0 +1,68 @@
+"""The HTTP API and the web page."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.staticfiles import StaticFiles
+from ray.serve.handle import DeploymentHandle
+
+from pvdx.pages import render
+from serve_apps.api.dispatch import Dispatcher
+from serve_apps.api.gate import Gate
+from serve_apps.api.inspection import inspection_routes
+from serve_apps.api.metrics import Metrics
+from serve_apps.api.status import status_routes
+from serve_apps.messages import Release
+from serve_apps.settings import Settings
+
+_WEB = Path(__file__).parent / "web"
+_OWN_ASSETS_ONLY = {
+    "Content-Security-Policy": "default-src 'self'; img-src data:; style-src 'self' 'unsafe-inline'"
+}
+
+
+def create_api(
+    settings: Settings, releases: Sequence[Release], pipeline: DeploymentHandle
+) -> FastAPI:
+    # FastAPI's own documentation pages load their scripts from the internet.
+    api = FastAPI(title="pvdx", version=version("pvdx"), docs_url=None, redoc_url=None)
+    metrics = Metrics()
+    dispatcher = Dispatcher(pipeline, releases, settings.limits, metrics)
+    api.include_router(inspection_routes(dispatcher, settings.limits))
+    api.include_router(status_routes(dispatcher, settings.limits, metrics))
+    api.mount("/static", StaticFiles(directory=_WEB / "static"))
+    api.add_middleware(Gate, settings.key_sha256, settings.limits, metrics)
+    if settings.key_sha256:
+        _declare_key(api)
+    page = render(_WEB / "index.html", needs_key=bool(settings.key_sha256))
+    reference = render(_WEB / "reference.html", api=api.openapi())
+
+    @api.get("/", include_in_schema=False)
+    async def web_page() -> HTMLResponse:
+        return HTMLResponse(page, headers=_OWN_ASSETS_ONLY)
+
+    @api.get("/docs", include_in_schema=False)
+    async def docs() -> HTMLResponse:
+        return HTMLResponse(reference, headers=_OWN_ASSETS_ONLY)
+
+    @api.exception_handler(RequestValidationError)
+    async def name_the_fields(_: Request, error: RequestValidationError) -> JSONResponse:
+        problems = [
+            f"{'.'.join(map(str, problem['loc'][1:2])) or 'form'}: "
+            + problem["msg"].removeprefix("Value error, ")
+            for problem in error.errors()[:5]
+        ]
+        return JSONResponse({"detail": f"{'; '.join(problems)}. See /docs for the form."}, 422)
+
+    return api
+
+
+def _declare_key(api: FastAPI) -> None:
+    """The gate checks the key before FastAPI sees a request, so FastAPI does not know of it."""
+    schema = api.openapi()
+    schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    schema["security"] = [{"key": []}]

@@ -1,0 +1,95 @@
+"""The multipart forms, and the orders that they become."""
+
+from collections import Counter
+from typing import Self
+
+from fastapi import UploadFile
+from pydantic import Field, model_validator
+
+from pvdx.domain import Modality
+from pvdx.inspection.findings import Identity, Medium
+from pvdx.inspection.inputs import InputFile, ModuleFiles, read_name
+from pvdx.schema import Strict
+from serve_apps.messages import Order
+
+
+class _Form(Strict):
+    rows: int | None = Field(None, ge=1, le=48, description="Of cells, if not to be counted.")
+    columns: int | None = Field(None, ge=1, le=48, description="Goes with `rows`.")
+    stream: bool = Field(False, description="Answer with server-sent events.")
+
+    @model_validator(mode="after")
+    def _has_both_sides(self) -> Self:
+        if (self.rows is None) != (self.columns is None):
+            raise ValueError("give both rows and columns, or neither")
+        return self
+
+    @property
+    def grid(self) -> tuple[int, int] | None:
+        return (self.rows, self.columns) if self.rows and self.columns else None
+
+
+class Images(_Form):
+    """Separate images."""
+
+    image: list[UploadFile] = Field(min_length=1, description="A file; repeat it for more.")
+    modality: Modality | None = Field(None, description="Default: by file name, then by content.")
+
+    @property
+    def count(self) -> int:
+        return len(self.image)
+
+    async def order(self) -> Order:
+        modules = []
+        for upload in self.image:
+            name = upload.filename or "image"
+            module, named = read_name(name)
+            file = InputFile(name, await upload.read(), self.modality or named)
+            modules.append(ModuleFiles(module, (file,)))
+        return Order(tuple(modules), self.grid, self.stream)
+
+
+class Module(_Form):
+    """The files of one module: at least one, and any may be repeated."""
+
+    el: list[UploadFile] = Field([], description="An electroluminescence image.")
+    ir: list[UploadFile] = Field([], description="A thermal image or matrix of temperatures.")
+    rgb: list[UploadFile] = Field([], description="A photograph.")
+    iv: list[UploadFile] = Field([], description="An I-V curve, as a table.")
+    module: str | None = Field(None, max_length=200, description="Default: the first file's name.")
+    nameplate_w: float | None = Field(None, ge=1, le=10_000)
+    irradiance: float | None = Field(None, ge=1, le=2_000, description="In W/m².")
+    temperature: float | None = Field(None, ge=-100, le=200, description="During the sweep, in °C.")
+    aligned: bool = Field(False, description="The images already lie on each other.")
+    previews: bool = Field(False, description="Also return small pictures with the masks drawn.")
+
+    @model_validator(mode="after")
+    def _has_a_file(self) -> Self:
+        if not self.count:
+            raise ValueError("send a file as el, ir, rgb or iv")
+        return self
+
+    @property
+    def count(self) -> int:
+        return len(self._uploads)
+
+    @property
+    def _uploads(self) -> list[tuple[Medium, UploadFile]]:
+        fields: dict[Medium, list[UploadFile]]
+        fields = {"el": self.el, "ir": self.ir, "rgb": self.rgb, "iv": self.iv}
+        return [(medium, upload) for medium, uploads in fields.items() for upload in uploads]
+
+    async def order(self) -> Order:
+        files, seen = [], Counter[str]()
+        for medium, upload in self._uploads:
+            name = upload.filename or medium
+            seen[name] += 1
+            # Alignments, previews and streamed text refer to a file by its name.
+            unique = name if seen[name] == 1 else f"{name} ({seen[name]})"
+            files.append(InputFile(unique, await upload.read(), medium))
+        identity = Identity(
+            nameplate_w=self.nameplate_w, irradiance=self.irradiance, temperature=self.temperature
+        )
+        name = self.module or read_name(files[0].name)[0]
+        module = ModuleFiles(name, tuple(files), identity, self.aligned)
+        return Order((module,), self.grid, self.stream, self.previews)

@@ -1,0 +1,85 @@
+"""The routes that say what is served, and how it is doing."""
+
+import asyncio
+import time
+from functools import lru_cache
+
+from fastapi import APIRouter, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from ray import serve
+
+from pvdx.inspection.glossary import Glossary
+from pvdx.model_card import ModelCard
+from pvdx.schema import Strict
+from serve_apps.api.dispatch import Dispatcher
+from serve_apps.api.metrics import Metrics
+from serve_apps.settings import Limits
+
+_NOT_SERVING = {"UPDATING": "starting", "UNHEALTHY": "down", "DEPLOY_FAILED": "down"}
+
+
+class Health(Strict):
+    ready: bool
+    replicas: dict[str, int]
+    """Running, by deployment. One that has scaled to none is still ready."""
+    problems: dict[str, str]
+
+
+class Catalogue(Strict):
+    models: dict[str, ModelCard]
+    """By deployment."""
+    colours: dict[str, str]
+    """Of each class of defect, as the previews draw it."""
+    limits: Limits
+
+
+def status_routes(dispatcher: Dispatcher, limits: Limits, metrics: Metrics) -> APIRouter:
+    routes, application = APIRouter(), serve.get_replica_context().app_name
+
+    @lru_cache(maxsize=1)
+    def health_at(second: int) -> Health:
+        """Anyone may ask, so the controller is asked once a second at most."""
+        return _health(application)
+
+    async def health() -> Health:
+        return await asyncio.to_thread(health_at, int(time.monotonic()))
+
+    @routes.get("/v1/models")
+    async def models() -> Catalogue:
+        """Each model's version and card, and the limits on requests."""
+        cards = {name: release.card for name, release in dispatcher.releases.items()}
+        glossary = Glossary(cards.values())
+        colours = {n: glossary.colour(n) for n in glossary.names if glossary.is_defect(n)}
+        return Catalogue(models=cards, colours=colours, limits=limits)
+
+    @routes.get(
+        "/healthz",
+        responses={503: {"model": Health, "description": "A deployment is starting or down."}},
+        openapi_extra={"security": []},
+    )
+    async def healthz(response: Response) -> Health:
+        """Whether every deployment can answer. Needs no key."""
+        now = await health()
+        response.status_code = 200 if now.ready else 503
+        return now
+
+    @routes.get("/metrics", response_class=PlainTextResponse)
+    async def prometheus() -> Response:
+        """Latency, batch size, queue length, replicas, classes and reviews, for Prometheus."""
+        for name, count in (await health()).replicas.items():
+            metrics.replicas.labels(name).set(count)
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+    return routes
+
+
+def _health(application: str) -> Health:
+    deployments = serve.status().applications[application].deployments
+    replicas = {name: d.replica_states.get("RUNNING", 0) for name, d in deployments.items()}
+    problems = {
+        name: _NOT_SERVING[deployment.status]
+        for name, deployment in deployments.items()
+        if deployment.status in _NOT_SERVING and not replicas[name]
+    }
+    return Health(ready=not problems, replicas=replicas, problems=problems)
