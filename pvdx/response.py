@@ -1,6 +1,7 @@
 """The reasoning model's `<think>` and `<answer>` text: its layout, rendering and parsing."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -129,7 +130,7 @@ _FIELD = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _PERCENT = re.compile(r"(?<![\d.])(\d{1,6}(?:\.\d{1,6})?) ?%")
-_WORD = re.compile(r"[^\W_]+")
+_LAST_IN_ITEM = re.compile(_PERCENT.pattern + r"(?=[,;.)]|$)")
 
 
 def parse(text: str, taxonomy: Taxonomy) -> Parsed:
@@ -143,12 +144,16 @@ def parse(text: str, taxonomy: Taxonomy) -> Parsed:
     steps = {int(number): line for number, line in reversed(_sections(_STEP, think))}
     lines = _sections(_FIELD, answer)
     fields = dict(reversed(lines))
+    shares = fields.get("probabilities", "")
+    # With no class line, whatever opens the answer stands for one.
+    named = [line for name, line in lines if name == "class"] or _FIELD.split(answer)[:1]
     return Parsed(
         tagged=tags == ["<think>", "</think>", "<answer>", "</answer>"],
         steps=dict(sorted(steps.items())),
         concluded=classes_named(steps.get(CLASS_STEP, ""), taxonomy),
-        labels=classes_named(" , ".join(line for name, line in lines if name == "class"), taxonomy),
-        probabilities=_probabilities(fields.get("probabilities", ""), taxonomy),
+        labels=classes_named(" ".join(named), taxonomy),
+        probabilities=_probabilities(shares, _LAST_IN_ITEM, taxonomy)
+        or _probabilities(shares, _PERCENT, taxonomy),
         evidence=fields.get("evidence", ""),
         cause=fields.get("cause", ""),
         action=fields.get("action", ""),
@@ -158,8 +163,8 @@ def parse(text: str, taxonomy: Taxonomy) -> Parsed:
 def classes_named(text: str, taxonomy: Taxonomy) -> tuple[str, ...]:
     """The classes in `text`, by name or alias. The longest wins: `no crack` is not `crack`."""
     names = (word for defect in taxonomy.classes for word in (defect.name, *defect.aliases))
-    longest = 1 + max(len(_WORD.findall(name)) for name in names)
-    words, start, found = _WORD.findall(text), 0, []
+    longest = 1 + max(len(_words(name)) for name in names)
+    words, start, found = _words(text), 0, []
     while start < len(words):
         for end in range(min(start + longest, len(words)), start, -1):
             if defect := taxonomy.find("".join(words[start:end])):
@@ -167,6 +172,10 @@ def classes_named(text: str, taxonomy: Taxonomy) -> tuple[str, ...]:
                 break
         start = end
     return tuple(dict.fromkeys(found))
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text))
 
 
 def _sections(marker: re.Pattern[str], text: str) -> list[tuple[str, str]]:
@@ -179,10 +188,10 @@ def _sections(marker: re.Pattern[str], text: str) -> list[tuple[str, str]]:
     ]
 
 
-def _probabilities(line: str, taxonomy: Taxonomy) -> dict[str, float]:
-    """Reads `crack 90%, clean 10%` and `90% crack, 10% clean`."""
-    parts = _PERCENT.split(line)
-    names = parts[0::2] if _WORD.search(parts[0]) else parts[2::2]
+def _probabilities(line: str, percent: re.Pattern[str], taxonomy: Taxonomy) -> dict[str, float]:
+    """Reads `crack 90%, clean 10%` and `90% crack, 10% clean`. A name may hold a percentage."""
+    parts = percent.split(line)
+    names = parts[0::2] if _words(parts[0]) else parts[2::2]
     written: dict[str, float] = {}
     for name, share in zip(names, parts[1::2], strict=False):
         if len(named := classes_named(name, taxonomy)) == 1:

@@ -14,7 +14,7 @@ from pvdx.rationales import compose, scenarios
 from pvdx.rationales.filters import Rejection
 from pvdx.rationales.review import review_page
 from pvdx.rationales.store import Rationales, folder
-from pvdx.rationales.teacher import Teacher
+from pvdx.rationales.teacher import BadRequestError, Teacher
 from ray_jobs.console import progress
 from ray_jobs.tasks import spread
 
@@ -64,8 +64,11 @@ def write_rationales(
 def _compose_the_rest(rationales: Rationales) -> None:
     missing = [s for s in rationales.samples.values() if s.id not in rationales.known]
     write = partial(compose, taxonomy=rationales.taxonomy)
-    with progress("Composing") as show:
-        for done, rationale in enumerate(spread(write, missing, 200, len(missing) >= _WORTH_RAY)):
+    with (
+        spread(write, missing, worth_ray=len(missing) >= _WORTH_RAY) as composed,
+        progress("Composing") as show,
+    ):
+        for done, rationale in enumerate(composed):
             rationales.known[missing[done].id] = rationale
             show(done + 1, len(missing))
 
@@ -76,7 +79,12 @@ def _ask_teacher(teacher: Teacher, rationales: Rationales, concurrency: int) -> 
     waiting = [sample for sample in rationales.samples.values() if sample.id not in taught]
 
     def teach(sample: Sample) -> tuple[Rejection, ...]:
-        lesson = teacher.teach(sample, rationales.taxonomy)
+        try:
+            lesson = teacher.teach(sample, rationales.taxonomy)
+        except BadRequestError:
+            if not taught:
+                raise
+            return ("refused",)  # It has answered others, so the trouble is this one image.
         if lesson.rationale:
             rationales.known[sample.id] = lesson.rationale
             taught.add(sample.id)

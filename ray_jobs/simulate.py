@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from pvdx.data.dataset import Dataset, Sample
 from pvdx.data.writer import write_dataset
+from pvdx.errors import PvdxError
 from pvdx.outputs import claim
 from pvdx.simulate import Simulation, clean_cells, taxonomy
 from pvdx.simulate.pairing import class_paired
@@ -18,31 +19,25 @@ _WORTH_RAY = 1000
 def simulate(
     out: str | Location, count: int, simulation: Simulation, backgrounds: Dataset | None = None
 ) -> Dataset:
-    out = Location.of(out)
+    out = _apart_from(out, [backgrounds] if backgrounds else [])
     orders = simulation.orders(count, clean_cells(backgrounds) if backgrounds else ())
-
-    def drawn() -> Iterator[Sample]:
-        with progress("Drawing") as show:
-            for done, sample in enumerate(spread(simulation.draw, orders, 50, count >= _WORTH_RAY)):
-                show(done + 1, count)
-                yield sample
-
-    with claim(out, "simulate"):
+    with (
+        claim(out, "simulate"),
+        spread(simulation.draw, orders, worth_ray=count >= _WORTH_RAY) as drawn,
+    ):
         return write_dataset(
             out,
-            drawn(),
+            _shown(drawn, count),
             taxonomy=taxonomy(simulation.el_only),
             unit="cell",
             provenance="simulated",
             credit=backgrounds.info.credit if backgrounds else "",
-            sources=[
-                f"defects drawn on {backgrounds.location if backgrounds else 'procedural cells'}"
-            ],
+            sources=[f"drawn on {backgrounds.location if backgrounds else 'procedural cells'}"],
         )
 
 
 def pair(out: str | Location, datasets: Sequence[Dataset], seed: int = 0) -> Dataset:
-    out, first = Location.of(out), datasets[0].info
+    out, first = _apart_from(out, datasets), datasets[0].info
     is_real = all(dataset.info.provenance == "real" for dataset in datasets)
     credits = dict.fromkeys(dataset.info.credit for dataset in datasets if dataset.info.credit)
     with claim(out, "simulate"):
@@ -55,3 +50,16 @@ def pair(out: str | Location, datasets: Sequence[Dataset], seed: int = 0) -> Dat
             credit="; ".join(credits),
             sources=[str(dataset.location) for dataset in datasets],
         )
+
+
+def _apart_from(out: str | Location, sources: Sequence[Dataset]) -> Location:
+    if Location.of(out) in (source.location for source in sources):
+        raise PvdxError(f"{out} is being read, and would be replaced. Give --out a new folder.")
+    return Location.of(out)
+
+
+def _shown(samples: Iterator[Sample], count: int) -> Iterator[Sample]:
+    with progress("Drawing") as show:
+        for done, sample in enumerate(samples, start=1):
+            show(done, count)
+            yield sample

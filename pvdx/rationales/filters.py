@@ -6,7 +6,9 @@ from typing import Literal
 from pvdx.response import Response, parse
 from pvdx.taxonomy import Taxonomy
 
-Rejection = Literal["schema", "wrong class", "placeholder", "probabilities", "given the label"]
+Rejection = Literal[
+    "refused", "schema", "wrong class", "placeholder", "probabilities", "given the label"
+]
 
 _PLACEHOLDER = re.compile(
     r"\bn/a\b|\bnot applicable\b|^\W*(?:na|none|tbd|unknown|skipped)?\W*$|^\(.*\)$", re.IGNORECASE

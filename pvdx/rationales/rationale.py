@@ -13,7 +13,8 @@ _SIDE = r"(?:top|bottom|upper|lower|left|right)"
 _PART = r"(?:edge|side|half|third|corner|part|portion|area|region|quadrant|busbar|row|hand|cent)"
 # "At right angles", "the top three" and "lower output" are not places.
 _PLACE = re.compile(
-    rf"\b(?:(?:top|bottom|upper|lower)[ -](?:left|right)\b|{_SIDE}(?=[ -]{_PART}|most\b| to {_SIDE})"
+    rf"\b(?:(?:top|bottom|upper|lower)[ -](?:left|right)\b"
+    rf"|{_SIDE}(?=[ -]{_PART}|most\b| to {_SIDE})"
     r"|(?:(?<=the )|(?<=at )|(?<=to )|(?<=on ))(?:top|bottom|left|right|cent(?:re|er))\b"
     r"(?![ -](?:angle|three|class|answer|candidate|of the list)))",
     re.IGNORECASE,

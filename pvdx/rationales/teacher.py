@@ -48,6 +48,10 @@ Use the classes listed, your own percentages, and exactly this form:
 {_FORM}"""
 
 
+class BadRequestError(PvdxError):
+    """The endpoint will not take one request, whatever it may do with others."""
+
+
 @dataclass(frozen=True)
 class Lesson:
     """`rationale` is None when every attempt was rejected."""
@@ -131,7 +135,8 @@ class Teacher:
             if error.status_code in (400, 404):
                 fix = "Check the URL, which usually ends in /v1, and that --model takes images."
             said = " ".join(self._redacted(error.message).split())[:300]
-            raise PvdxError(f"The teacher at {self._url} refused: {said}\n{fix}") from None
+            kind = BadRequestError if error.status_code == 400 else PvdxError
+            raise kind(f"The teacher at {self._url} refused: {said}\n{fix}") from None
         except openai.APIConnectionError:
             raise PvdxError(f"The teacher at {self._url} does not answer. Check the URL.") from None
         except (openai.APIError, AttributeError, TypeError, ValueError):

@@ -21,7 +21,7 @@ _CAMERAS = {
     "ir": ("A thermal image", "An infrared frame", "A drone's thermogram"),
     "rgb": ("A photograph", "A daylight photo", "A drone's photo"),
 }
-_SEEN = ("{camera} shows {symptom}.", "{camera} reveals {symptom}.", "{camera} has {symptom}.")
+_SEEN = ("{camera} shows {symptom}.", "{camera} reveals {symptom}.", "{camera} records {symptom}.")
 _RULED_OUT = (
     "There is no sign of {}.",
     "Its neighbour has {}.",

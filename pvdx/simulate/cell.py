@@ -77,7 +77,8 @@ class Cell:
         dips = _dips(self.glow)
         nearby = cv2.dilate(dips[:, None], np.ones((self.size // 12 | 1, 1), np.uint8))[:, 0]
         rows = np.flatnonzero((dips == nearby) & (dips > max(0.45 * dips.max(), 0.02)))
-        return (rows + 0.5) / self.size if len(rows) else np.array([0.5])
+        ties = np.split(rows + 0.5, np.flatnonzero(np.diff(rows) > self.size // 24) + 1)
+        return np.array([tie.mean() / self.size for tie in ties] if len(rows) else [0.5])
 
     @cached_property
     def wafer(self) -> NDArray[np.bool_]:
