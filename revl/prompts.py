@@ -105,7 +105,9 @@ class Codec:
 
     def text_prompt(self, scenario: str) -> Prompt:
         """A prompt that describes the case in words, with no image."""
-        before, _, after = self._chat(f"{instruction(self.card, 'description')}\n\0").partition("\0")
+        before, _, after = self._chat(f"{instruction(self.card, 'description')}\n\0").partition(
+            "\0"
+        )
         return Prompt(self._encode(before) + self.encode(scenario) + self._encode(after))
 
     def chat(self, modality: Modality) -> str:

@@ -28,5 +28,7 @@ def crops_wanted(full: str, crops: Sequence[str], clean: str) -> int:
     return next(
         count
         for count in range(CROPS - len(crops) + 1)
-        if any(is_settled(full, [*crops, *[label] * count], clean) for label in (full, *crops, clean))
+        if any(
+            is_settled(full, [*crops, *[label] * count], clean) for label in (full, *crops, clean)
+        )
     )

@@ -158,7 +158,9 @@ def open_engine(
 
     has_vllm = find_spec("vllm") is not None
     if name == "vllm" and not has_vllm:
-        raise PvdxError("vLLM is not installed. Install pvdx[vllm], or use the transformers engine.")
+        raise PvdxError(
+            "vLLM is not installed. Install pvdx[vllm], or use the transformers engine."
+        )
     if name == "vllm" or (name is None and has_vllm and device != "cpu"):
         from revl.engines.vllm import VllmEngine
 

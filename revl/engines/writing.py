@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -36,10 +37,11 @@ class Draft:
     sampling: Sampling = Sampling()
     on_text: Callable[[str], object] = lambda text: None
     tokens: Tokens = ()
+    text: str = ""
     lines: dict[str, str] = field(default_factory=dict)
     """By the layout's field names."""
 
-    def request(self, **changes: object) -> Request:
+    def request(self, **changes: Any) -> Request:
         return replace(Request(self.prompt, self.tokens, **vars(self.sampling)), **changes)
 
 
@@ -65,12 +67,10 @@ class Writer:
     @cached_property
     def _line_ends(self) -> frozenset[int]:
         """A free line ends at a line break, and before a tag or a percentage of its own."""
-        ends = {i for i, text in enumerate(self.codec.vocabulary) if not set(text).isdisjoint("\n<%")}
+        ends = {
+            i for i, text in enumerate(self.codec.vocabulary) if not set(text).isdisjoint("\n<%")
+        }
         return frozenset({*ends, self.codec.end})
-
-    @cached_property
-    def _line_breaks(self) -> frozenset[int]:
-        return frozenset(i for i, text in enumerate(self.codec.vocabulary) if "\n" in text)
 
     @cached_property
     def _spellings(self) -> list[Tokens]:
@@ -81,15 +81,19 @@ class Writer:
         completion = yield Request(prompt, choices=self.codec.looks)
         return np.array(completion.choice_log_probs)
 
-    def open(self, draft: Draft, label: str) -> None:
-        """Start a draft with `label` as its first look."""
-        draft.tokens = (self.codec.looks[self.names.index(label)],)
-
     def put(self, draft: Draft, slot: Slot, line: str) -> None:
         """Add a line that is already known."""
         draft.tokens += self.codec.encode(slot.lead) + self.codec.encode(f" {line}")
         draft.lines[slot.field] = line
+        draft.text += f"{slot.lead} {line}"
         draft.on_text(f"{slot.lead} {line}")
+
+    def resume(self, draft: Draft, text: str) -> None:
+        """Add the steps before the class from an earlier draft's `text`."""
+        for slot in LAYOUT[:CLASS_SLOT]:
+            line, newline, rest = text.removeprefix(f"{slot.lead} ").partition("\n")
+            self.put(draft, slot, line)
+            text = newline + rest
 
     def reason(self, draft: Draft) -> Script[Logits]:
         """Write the steps before the class, and weigh the classes where it is due."""
@@ -98,7 +102,9 @@ class Writer:
         before = draft.tokens + self.codec.encode(LAYOUT[CLASS_SLOT].lead)
         return (yield from self._weigh(draft.prompt, before, dict(enumerate(self._spellings))))
 
-    def conclude(self, draft: Draft, label: str, probabilities: Mapping[str, float]) -> Script[None]:
+    def conclude(
+        self, draft: Draft, label: str, probabilities: Mapping[str, float]
+    ) -> Script[None]:
         """Write the rest, from the class on."""
         known = {"label": label, "percentages": percentages(probabilities)}
         for slot in LAYOUT[CLASS_SLOT:]:
@@ -114,7 +120,9 @@ class Writer:
         for attempt in range(1, _ATTEMPTS + 1):
             completion = yield request
             text = self.codec.decode(completion.tokens)
-            if line := " ".join(text.partition("\n")[0].partition("<")[0].partition("%")[0].split()):
+            if line := " ".join(
+                text.partition("\n")[0].partition("<")[0].partition("%")[0].split()
+            ):
                 break
             request = replace(request, temperature=1.0, seed=request.seed + attempt)
         self.put(draft, slot, line)
@@ -150,7 +158,7 @@ class Writer:
         while len(draft.tokens) < max_tokens and draft.tokens[-1:] != (codec.end,):
             stop = frozenset(codec.encode(inserts[0])[-1:] if inserts else ())
             room = max_tokens - len(draft.tokens)
-            more = yield draft.request(max_tokens=room, stop=stop, seed=sampling.seed + len(sampled))
+            more = yield draft.request(max_tokens=room, stop=stop)
             draft.tokens += more.tokens
             log_probs += more.log_probs
             sampled += (True,) * len(more.tokens)

@@ -87,11 +87,16 @@ def packed_attention(
     query, key, value = (x[0].transpose(0, 1) for x in (query, key, value))
     if layout.cache is not None:
         keys, values = layout.cache[module.layer_idx]
-        key, value = keys.index_copy_(0, layout.slots, key), values.index_copy_(0, layout.slots, value)
+        key, value = (
+            keys.index_copy_(0, layout.slots, key),
+            values.index_copy_(0, layout.slots, value),
+        )
     outputs = []
     for bucket in layout.buckets:
         # Heads that share a key become extra queries of one head, so keys are never repeated.
-        grouped = _rows(query, bucket.queries).unflatten(2, (key.shape[1], -1)).permute(0, 2, 3, 1, 4)
+        grouped = (
+            _rows(query, bucket.queries).unflatten(2, (key.shape[1], -1)).permute(0, 2, 3, 1, 4)
+        )
         attended = scaled_dot_product_attention(
             grouped.flatten(2, 3),
             _rows(key, bucket.keys).transpose(1, 2),

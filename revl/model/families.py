@@ -97,9 +97,9 @@ class Qwen(Family):
         """M-RoPE: time, row and column, which are equal for text."""
         positions = np.tile(np.arange(length), (3, 1, 1))
         side = math.isqrt(len(image))
-        positions[:, 0, image.start : image.stop] = (
-            image.start + np.indices((1, side, side)).reshape(3, -1)
-        )
+        positions[:, 0, image.start : image.stop] = image.start + np.indices(
+            (1, side, side)
+        ).reshape(3, -1)
         positions[:, 0, image.stop :] -= len(image) - side
         return positions
 

@@ -117,7 +117,9 @@ class Zero3Learner:
             "zero_optimization": zero,
             "zero_force_ds_cpu_optimizer": False,  # DeepSpeed's own Adam needs a compiler
         }
-        self._engine, *_ = deepspeed.initialize(model=module, optimizer=_adamw(module), config=config)
+        self._engine, *_ = deepspeed.initialize(
+            model=module, optimizer=_adamw(module), config=config
+        )
         policy.sharded = True
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

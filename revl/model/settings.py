@@ -18,8 +18,8 @@ class Settings(Strict):
 
     image_size: int = Field(ge=16, le=2048)
     """The side of the square tile that every view is resized to."""
-    crop: float = Field(0.7, gt=0, le=1)
-    """Each side of a crop, as a share of the image's."""
+    crop: float | None = Field(0.7, gt=0, le=1)
+    """Each side of a crop, as a share of the image's. None is the paper's square crop."""
     method: Method = "default"
     reasons: bool = True
     """False after label-only training."""

@@ -62,7 +62,9 @@ def merged_state(policy: Policy, keep: bool = True) -> dict[str, Tensor]:
     return state
 
 
-def save_model(policy: Policy, state: Mapping[str, Tensor], dtype: torch.dtype, folder: Path) -> None:
+def save_model(
+    policy: Policy, state: Mapping[str, Tensor], dtype: torch.dtype, folder: Path
+) -> None:
     """Write `merged_state` as a folder that plain transformers and vLLM load."""
     network = policy.network
     with torch.device("meta"):

@@ -1,0 +1,42 @@
+# Minutes on two cores. The tower is most of the cost, so the tile is small and the tower short.
+cpu:
+  model: HuggingFaceTB/SmolVLM-256M-Instruct
+  workers: {count: 1, cpus: 1}
+  zero3: true
+  image_size: 192
+  tower_layers: 6
+  vision: connector
+  lora_rank: 16
+  augmentations: 0
+  lr: 0.002
+  batch_size: 12
+  rationale_share: 0.15
+  micro_tokens: 1024
+  epochs: 3
+  steps: 50
+  checkpoint_every: 25
+  watch_images: 8
+  val_images: 100
+  vote_images: 20
+
+# One card of 24 GB or more.
+gpu:
+  model: Qwen/Qwen2.5-VL-3B-Instruct
+  workers: {count: 1, cpus: 1, gpus: 1}
+  vision: connector
+  lora_rank: 64
+  lr: 0.0002
+  batch_size: 32
+  micro_tokens: 2048
+
+# Sixteen cards of 40 GB, with every weight trained.
+paper:
+  model: Qwen/Qwen2.5-VL-3B-Instruct
+  workers: {count: 16, cpus: 1, gpus: 1}
+  vision: unfrozen
+  recompute: true
+  precision: bfloat16
+  balance: {quota: 0.4, target: 1500}
+  lr: 0.0001
+  batch_size: 64
+  epochs: 3

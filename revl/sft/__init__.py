@@ -1,0 +1,1 @@
+"""Supervised fine-tuning, on labels alone (SFT) or on whole rationales (RSFT)."""

@@ -1,0 +1,106 @@
+"""What each step trains on. A step's batch depends on its number alone, so resuming is exact."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from pvdx import rationales
+from pvdx.data.augment import Augmentation
+from pvdx.data.balance import epoch_order
+from pvdx.data.dataset import Dataset, Sample
+from pvdx.domain import Picture
+from pvdx.response import Response
+from pvdx.taxonomy import Taxonomy
+from revl.prompts import Codec, Prompt, Tokens
+from revl.sft.recipe import SftRecipe
+from revl.views import VIEWS, view, view_box
+
+
+@dataclass(frozen=True)
+class Example:
+    prompt: Prompt
+    response: Tokens
+    weights: tuple[float, ...]
+    """Of each response token in the loss."""
+    label: int
+
+
+def example(
+    codec: Codec, picture: Picture, label: str, response: Response | None, look_weight: float = 1
+) -> Example:
+    """With no `response`, only the first look is trained."""
+    settings, index = codec.settings, codec.card.taxonomy.names.index(label)
+    parts: list[tuple[Tokens, float]] = []
+    if settings.first_look:
+        parts.append(((codec.looks[index],), look_weight if settings.reasons else 1))
+    for piece in response.pieces() if response else ():
+        inserted = piece.kind == "percentages" and settings.first_look
+        parts.append((codec.encode(piece.text), 0 if inserted else 1))
+    if response or not settings.reasons:
+        parts.append(((codec.end,), 1))
+    tokens = tuple(token for part, _ in parts for token in part)
+    weights = tuple(weight for part, weight in parts for _ in part)
+    return Example(codec.prompt(picture), tokens, weights, index)
+
+
+def crop_label(
+    sample: Sample, picture: Picture, box: tuple[int, int, int, int], taxonomy: Taxonomy
+) -> str | None:
+    """The class of what lies in `box`, or None where the annotations do not settle it."""
+    if not sample.annotations:
+        return sample.label if sample.label == taxonomy.clean else None
+    inside, grazed = [], False
+    for annotation in sample.annotations:
+        if picture.modality in annotation.visible_in:
+            corners = np.reshape(annotation.box, (2, 2))
+            clipped = corners.clip(box[:2], box[2:])
+            share = np.ptp(clipped, axis=0).prod() / max(np.ptp(corners, axis=0).prod(), 1)
+            inside += [annotation.label] * (share >= 0.5).item()
+            grazed |= 0 < share < 0.5
+    return taxonomy.most_severe(inside) if inside else None if grazed else taxonomy.clean
+
+
+class Examples:
+    def __init__(self, dataset: Dataset, codec: Codec, recipe: SftRecipe) -> None:
+        self.samples, self._codec, self._recipe = dataset.samples("train"), codec, recipe
+        self._rationales = rationales.load(dataset) if codec.settings.reasons else {}
+        self._order = lru_cache(2)(
+            lambda epoch: epoch_order(self.samples, recipe.balance, recipe.seed, epoch)
+        )
+        self._epoch_length = len(self._order(0))
+        steps = math.ceil(recipe.epochs * self._epoch_length / recipe.batch_size)
+        self.steps = min(steps, recipe.steps or steps)
+        # Were only clean images cropped, the model would learn that a close view is clean.
+        annotated = any(sample.annotations for sample in self.samples)
+        self._crop_share = recipe.crop_share if annotated and recipe.method == "default" else 0
+
+    def batch(self, step: int, rank: int = 0, world_size: int = 1) -> list[Example]:
+        """This rank's share of step `step`, counted from 0."""
+        size = self._recipe.batch_size
+        whole = math.ceil(size * self._recipe.rationale_share)
+        return [self._draw(step * size + n, n < whole) for n in range(rank, size, world_size)]
+
+    def _draw(self, position: int, whole: bool) -> Example:
+        recipe, codec, taxonomy = self._recipe, self._codec, self._codec.card.taxonomy
+        epoch, offset = divmod(position, self._epoch_length)
+        index = self._order(epoch)[offset]
+        sample, picture = self.samples[index], self.samples[index].picture()
+        label = sample.label
+        whole = codec.settings.reasons and (whole or not codec.settings.first_look)
+
+        variant = position if recipe.augmentations is None else epoch % max(1, recipe.augmentations)
+        rng = np.random.default_rng([recipe.seed, index, variant])
+        crop, is_cropped = int(rng.integers(1, VIEWS)), rng.random() < self._crop_share
+        # A rationale describes the whole image, so a crop has none; one example always keeps its.
+        if is_cropped and position % recipe.batch_size:
+            box = view_box(picture, crop, codec.settings.crop)
+            if held := crop_label(sample, picture, box, taxonomy):
+                picture, label, whole = view(picture, crop, codec.settings.crop), held, False
+        change = Augmentation()
+        if recipe.augmentations != 0:
+            change = Augmentation.draw(rng, taxonomy[label].flips, recipe.method)
+        response = self._rationales[sample.id].response(change) if whole else None
+        picture = Picture(change.image(picture.pixels), picture.modality)
+        return example(codec, picture, label, response, recipe.look_weight)

@@ -1,0 +1,146 @@
+"""The one training loop of SFT and RSFT."""
+
+import math
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pvdx.model_card import ModelCard
+from pvdx.pretrained import pretrained
+from pvdx.rationales import compose
+from pvdx.runs.session import Session
+from revl.model.export import export, validation_samples
+from revl.model.learner import make_learner, micro_batches
+from revl.model.policy import Policy, Row
+from revl.model.ranks import summed
+from revl.model.settings import Settings
+from revl.sft.examples import Example, Examples, example
+from revl.sft.features import FeatureCache
+from revl.sft.recipe import SftRecipe
+
+
+def rsft_loss(log_probs: Tensor, weights: Tensor, total_weight: float) -> Tensor:
+    """The paper's L_RSFT for one part of a batch, as its share of the mean over the whole."""
+    return -(weights * log_probs).sum() / total_weight
+
+
+def cosine_schedule(step: int, steps: int, warmup: float) -> float:
+    """The share of the peak learning rate at `step`, counted from 0."""
+    rising = math.ceil(warmup * steps)
+    if step < rising:
+        return (step + 1) / rising
+    return (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
+
+
+class Trainer:
+    """One rank's share of the work on each batch."""
+
+    def __init__(self, policy: Policy, recipe: SftRecipe) -> None:
+        self.policy, self.recipe, self.learner = policy, recipe, make_learner(policy, recipe)
+        repeats = recipe.augmentations is not None
+        self.features = FeatureCache(policy, recipe.cache_gb * 2**30 * repeats)
+
+    def step(self, batch: Sequence[Example], lr: float) -> dict[str, float]:
+        metrics = self._score(batch, self.learner.backward)
+        return metrics | {"grad_norm": self.learner.step(lr), "lr": lr}
+
+    @torch.no_grad()
+    def validate(self, batch: Sequence[Example]) -> dict[str, float]:
+        metrics = self._score(batch, lambda loss: None)
+        return {f"val_{name}": value for name, value in metrics.items()}
+
+    def _score(self, batch: Sequence[Example], use: Callable[[Tensor], None]) -> dict[str, float]:
+        if self.recipe.vision != "unfrozen":
+            batch = self.features.attach(batch)
+        total_weight, count = summed([sum(sum(e.weights) for e in batch), len(batch)])
+        totals = torch.zeros(3, device=self.policy.device)
+        for part in micro_batches(batch, _own_tokens, self.recipe.micro_tokens):
+            scores = self.learner([Row(e.prompt, e.response) for e in part])
+            weights = scores.log_probs.new_tensor([weight for e in part for weight in e.weights])
+            loss = rsft_loss(scores.log_probs, weights, total_weight)
+            use(loss)
+            firsts = np.cumsum([0, *(len(e.response) for e in part)])[:-1].tolist()
+            labels = weights.new_tensor([e.label for e in part])
+            right = (scores.class_logits[firsts].argmax(-1) == labels).sum()
+            totals += torch.stack([loss, -scores.log_probs[firsts].sum(), right]).detach()
+        mean_loss, look_loss, correct = summed(totals.tolist())
+        looks = {"look_accuracy": correct / count, "look_loss": look_loss / count}
+        return {"loss": mean_loss} | (looks if self.policy.codec.settings.first_look else {})
+
+
+def _own_tokens(example: Example) -> int:
+    """What comes before the image is computed once for the whole pass."""
+    return len(example.prompt.ids) - example.prompt.image.start + len(example.response)
+
+
+def fit(recipe: SftRecipe, session: Session, reasons: bool = True) -> None:
+    """Train from the last checkpoint to the exported model. Every rank runs this."""
+    with _starting_point(recipe, session, reasons) as (folder, card):
+        layers = None if session.start_from else recipe.tower_layers
+        policy = Policy.for_training(folder, card, recipe, session.device, recipe.seed, layers)
+        examples = Examples(session.dataset, policy.codec, recipe)
+        trainer, steps = Trainer(policy, recipe), examples.steps
+        if done := session.checkpoints.latest() or 0:
+            with session.loading(done) as checkpoint:
+                trainer.learner.load(checkpoint)
+        watched = _watched(policy, recipe, session)
+
+        for step, batch in enumerate(_batches(examples, done, session), start=done + 1):
+            started = time.monotonic()
+            metrics = trainer.step(
+                batch, recipe.lr * cosine_schedule(step - 1, steps, recipe.warmup)
+            )
+            metrics["images_per_second"] = recipe.batch_size / (time.monotonic() - started)
+            due = step % recipe.checkpoint_every == 0 or step == steps
+            if due and recipe.watch_images and session.dataset.info.splits.get("val"):
+                metrics |= trainer.validate(watched)
+            session.report(step, steps, metrics)
+            if due:
+                with session.saving(step) as checkpoint:
+                    trainer.learner.save(checkpoint)
+        voters = recipe.vote_images if recipe.method == "default" else 0
+        export(policy, session, card, recipe.val_images, voters)
+
+
+@contextmanager
+def _starting_point(
+    recipe: SftRecipe, session: Session, reasons: bool
+) -> Iterator[tuple[Path, ModelCard]]:
+    settings = recipe.settings(reasons)
+    if session.start_from is None:
+        card = session.card("reasoning", recipe.model, settings=settings.model_dump())
+        yield pretrained(recipe.model), card
+        return
+    earlier = ModelCard.read(session.start_from)
+    kept = {"image_size": Settings.of(earlier).image_size}
+    card = session.card("reasoning", earlier.base_model, settings=settings.model_dump() | kept)
+    with session.start_from.reading() as folder:
+        yield folder, card
+
+
+def _batches(examples: Examples, start: int, session: Session) -> Iterator[list[Example]]:
+    """Each batch is prepared while the one before it trains."""
+    with ThreadPoolExecutor(1) as loader:
+        share = (session.rank, session.world_size)
+        ahead = loader.submit(examples.batch, start, *share)
+        for step in range(start, examples.steps):
+            batch, ahead = ahead.result(), loader.submit(examples.batch, step + 1, *share)
+            yield batch
+
+
+def _watched(policy: Policy, recipe: SftRecipe, session: Session) -> list[Example]:
+    """This rank's validation examples, mixed as the training batches are."""
+    codec, samples = policy.codec, validation_samples(session.dataset, recipe.watch_images)
+    share = recipe.rationale_share if codec.settings.first_look else 1
+    watched = []
+    for n in range(session.rank, len(samples), session.world_size):
+        sample, whole = samples[n], codec.settings.reasons and n < share * len(samples)
+        response = compose(sample, codec.card.taxonomy).upright if whole else None
+        watched.append(example(codec, sample.picture(), sample.label, response, recipe.look_weight))
+    return watched

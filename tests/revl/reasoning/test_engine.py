@@ -1,0 +1,112 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pytest
+import torch
+from transformers import AutoModelForImageTextToText
+
+from revl.engines.engine import Request
+from revl.engines.sampling import choose, nucleus
+from revl.engines.transformers import Limits, TransformersEngine
+from revl.model.policy import Policy, Row
+from revl.model.settings import Tuning
+from revl.model.weights import named_weights
+from tests.revl.reasoning.test_policy import CARD, noise, plain_log_probs
+
+
+@pytest.fixture
+def engine(base):
+    return TransformersEngine.load(base, CARD)
+
+
+def passes(engine):
+    """Grows by the number of tokens in each forward pass."""
+    counts, language = [], engine.policy.part(engine.codec.family.language)
+    language.register_forward_hook(lambda _, __, out: counts.append(out[0].shape[1]))
+    return counts
+
+
+def requests(codec, **sampling):
+    prompts = [codec.prompt(noise(n % 3)) for n in range(5)] + [codec.text_prompt("A dark line.")]
+    return [Request(p, (7,) * n, 6 + 2 * n, seed=n, **sampling) for n, p in enumerate(prompts)]
+
+
+def test_log_probabilities_are_those_of_plain_transformers(base, engine):
+    plain, asked = (
+        AutoModelForImageTextToText.from_pretrained(base),
+        requests(engine.codec, temperature=0.7),
+    )
+    for request, completion in zip(asked, engine.generate(asked), strict=True):
+        row = Row(request.prompt, request.written + completion.tokens)
+        expected = plain_log_probs(plain, engine.codec, row, 0.7, engine.codec.banned)
+        assert completion.log_probs == pytest.approx(
+            expected[len(request.written) :].tolist(), abs=1e-4
+        )
+
+
+def test_batching_guessing_and_forgetting_change_no_text(engine):
+    asked = requests(engine.codec, temperature=0.7, top_p=0.9)
+    longest = max(len(r.prompt.ids) + len(r.written) + r.max_tokens for r in asked)
+    cramped = TransformersEngine(engine.policy, Limits(longest + 2, 1, 0))
+    expected = [completion.tokens for completion in cramped.generate(asked)]
+    assert [completion.tokens for completion in engine.generate(asked)] == expected
+    counts = passes(engine)
+    assert engine.generate(asked[-1:])[0].tokens == expected[-1]
+    assert len(counts) < len(expected[-1]) / 3, "a known phrase is confirmed in few passes"
+
+
+def test_samples_of_one_prompt_share_one_prefill(engine):
+    prompt, counts = engine.codec.prompt(noise(0)), passes(engine)
+    drawn = engine.generate(Request(prompt, temperature=1, seed=seed) for seed in range(6))
+    assert counts == [len(prompt.ids) + 5]
+    assert len({completion.tokens for completion in drawn}) > 1
+
+
+def test_threads_share_the_engine_and_a_failing_one_is_dropped(engine):
+    asked = requests(engine.codec)
+    expected = [completion.tokens for completion in engine.generate(asked)]
+
+    def endless():
+        yield replace(asked[0], max_tokens=3000)
+
+    def failing():
+        yield asked[1]
+        raise ConnectionError
+
+    with ThreadPoolExecutor(4) as pool:
+        failed = pool.submit(engine.run, [endless(), failing()])
+        got = list(pool.map(lambda request: engine.generate([request])[0].tokens, asked))
+    assert isinstance(failed.exception(), ConnectionError)
+    assert got == expected
+    counts = passes(engine)
+    engine.generate([Request(asked[0].prompt)])
+    assert counts == [1], "the endless request has left the batch"
+    engine.check_health()
+
+
+@pytest.mark.parametrize("lora_rank", [0, 4])
+def test_new_weights_leave_nothing_stale(base, engine, lora_rank):
+    tuning = Tuning(lora_rank=lora_rank, vision="unfrozen", precision="float32")
+    policy, request = Policy.for_training(base, CARD, tuning), requests(engine.codec)[0]
+    engine.generate([request])
+    for _ in range(2):
+        for weight in policy.parameters():
+            weight.data += 0.05 * torch.randn_like(weight) * weight.requires_grad
+        engine.load_weights(named_weights(policy))
+        completion = engine.generate([request])[0]
+        expected = policy([Row(request.prompt, completion.tokens)], 1.0).log_probs
+        assert completion.log_probs == pytest.approx(expected.tolist(), abs=1e-3)
+
+
+def test_the_nucleus_is_the_fewest_tokens_that_reach_p():
+    kept = nucleus(torch.tensor([0.06, 0.5, 0.14, 0.3]).log(), 0.9).exp()
+    assert kept.tolist() == pytest.approx([0, 0.5 / 0.94, 0.14 / 0.94, 0.3 / 0.94])
+
+
+def test_draws_follow_the_distribution_over_the_choices():
+    logits, request = (
+        torch.tensor([1.0, 9.0, 3.0]).log(),
+        Request(None, temperature=1, choices=(0, 2)),
+    )
+    drawn = [choose(logits, request, position)[0] for position in range(1000)]
+    assert (drawn.count(0), drawn.count(1)) == (pytest.approx(250, abs=40), 0)

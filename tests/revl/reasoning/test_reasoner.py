@@ -1,0 +1,118 @@
+import shutil
+
+import numpy as np
+import pytest
+from safetensors.torch import load_file, save_file
+from transformers import AutoModelForImageTextToText, AutoProcessor
+
+from pvdx.errors import PvdxError
+from pvdx.inspection.models import Opinion
+from pvdx.response import parse
+from pvdx.taxonomy import Taxonomy
+from revl import vote
+from revl.engines.transformers import TransformersEngine
+from revl.engines.writing import Sampling, Writer
+from revl.prompts import LOOKS, to_tile
+from revl.reasoner import Reasoner
+from tests.revl.reasoning.test_policy import noise
+from tests.revl.tiny import tiny_card
+
+
+@pytest.fixture(scope="module")
+def reasoner(reasoning_model):
+    return Reasoner.load(reasoning_model, views=1)
+
+
+@pytest.fixture(scope="module")
+def cases(tiny_dataset):
+    samples = tiny_dataset.samples("test")
+    return [sample.picture() for sample in samples], [sample.label for sample in samples]
+
+
+def test_a_trained_model_looks_at_the_image(reasoner, cases):
+    pictures, labels = cases
+    opinions = reasoner.decide(pictures)
+    assert np.mean([o.label == label for o, label in zip(opinions, labels, strict=True)]) > 0.9
+    assert sum(opinions[0].probabilities.values()) == pytest.approx(1)
+    assert reasoner.card.calibration.fitted_on == 24
+    assert np.mean([answer.well_formed for answer in reasoner.answers(pictures[:6])]) > 0.5
+
+
+def test_plain_transformers_reads_the_same_first_look(reasoning_model, reasoner, cases):
+    picture, processor = cases[0][1], AutoProcessor.from_pretrained(reasoning_model)
+    network = AutoModelForImageTextToText.from_pretrained(reasoning_model)
+    text, tile = reasoner.engine.codec.chat("el"), to_tile(picture.pixels, 56)
+    logits = network(**processor(text=text, images=[tile], return_tensors="pt")).logits[0, -1]
+    plain = logits[processor.tokenizer.convert_tokens_to_ids(list(LOOKS[:2]))].log_softmax(-1)
+    assert reasoner.view_logits([picture], 1)[0, 0] == pytest.approx(plain.tolist(), abs=1e-4)
+
+
+@pytest.mark.parametrize("decide", ["look", "reason"])
+def test_the_streamed_text_is_the_diagnosis_and_repeats(reasoner, reasoning_model, cases, decide):
+    ours, pictures, texts = Reasoner(reasoner.engine, decide, 6), cases[0][:3], [""] * 3
+
+    def on_text(index, text):
+        texts[index] += text
+
+    opinions = ours.decide(pictures)
+    diagnoses = ours.explain(pictures, opinions, on_text)
+    for text, opinion, diagnosis in zip(texts, opinions, diagnoses, strict=True):
+        response = parse(text, ours.card.taxonomy).response()
+        assert (response.label, response.action) == (diagnosis.label, diagnosis.action)
+        assert response.probabilities == pytest.approx(opinion.probabilities, abs=0.011)
+        assert len(diagnosis.steps) == 7
+    afresh = Reasoner.load(reasoning_model, decide=decide, views=6)
+    assert afresh.explain(pictures[2:], afresh.decide(pictures[2:])) == diagnoses[2:]
+
+
+@pytest.mark.parametrize("decide", ["look", "reason"])
+def test_the_label_is_that_of_all_six_views(reasoner, cases, decide):
+    ours, pictures = Reasoner(reasoner.engine, decide, 6), cases[0][:10]
+    views = np.array(ours.card.taxonomy.names)[ours.view_logits(pictures).argmax(-1)].tolist()
+    opinions = ours.decide(pictures)
+    assert [o.label for o in opinions] == [vote(full, crops, "clean") for full, *crops in views]
+    alone = reasoner.decide(pictures)[0].probabilities
+    assert opinions[0].probabilities == pytest.approx(alone, abs=1e-4)
+
+
+def test_a_class_given_to_the_rationale_is_marked(reasoner, cases):
+    picture, own = cases[0][:1], reasoner.decide(cases[0][:1])
+    other = [Opinion(label="crack", probabilities={"clean": 0.2, "crack": 0.8})]
+    assert (own[0].label, reasoner.explain(picture, own)[0].imposed) == ("clean", False)
+    given = reasoner.explain(picture, other)[0]
+    assert given.imposed == (given.label == "crack")
+
+
+def test_percentages_in_a_rollout_are_inserted_and_marked(reasoner, cases):
+    codec = reasoner.engine.codec
+    script = Writer(codec).roll_out(codec.prompt(cases[0][1]), Sampling(), 400)
+    (rollout,) = reasoner.engine.run([script])
+    inserted = codec.decode(np.array(rollout.tokens)[~np.array(rollout.sampled)].tolist())
+    assert rollout.finished
+    assert inserted.count(f"crack {np.exp(rollout.look[1]):.0%}") == 2
+
+
+def test_even_a_random_model_answers_within_the_taxonomy(qwen):
+    names = ("clean", "crack", "crack star", "cracked glass")
+    taxonomy = Taxonomy(name="alike", clean="clean", classes=[{"name": name} for name in names])
+    ours = Reasoner(TransformersEngine.load(qwen, tiny_card(taxonomy, method="paper")), views=1)
+    assert np.exp(ours.view_logits([noise(0)], 1)).sum() == pytest.approx(1, abs=1e-5)
+    (opinion,) = ours.decide([noise(0)])
+    assert ours.explain([noise(0)], [opinion])[0].label == opinion.label in names
+    with pytest.raises(PvdxError, match="no first look"):
+        Reasoner(ours.engine, "look")
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"), [("cut", "Cannot load"), ("lost", "lacks 1"), ("nan", "not a number")]
+)
+def test_a_damaged_model_never_says_clean(reasoning_model, cases, tmp_path, damage, message):
+    file = shutil.copytree(reasoning_model, tmp_path / "model") / "model.safetensors"
+    weights = {name: weight.clone() for name, weight in load_file(file).items()}
+    name = next(name for name in weights if name.endswith("o_proj.weight"))
+    weights[name] *= np.nan
+    save_file({n: w for n, w in weights.items() if n != name or damage != "lost"}, file)
+    if damage == "cut":
+        file.write_bytes(file.read_bytes()[:5000])
+    with pytest.raises(PvdxError, match=message):
+        Reasoner.load(file.parent).decide(cases[0][:1])
