@@ -83,15 +83,19 @@ class Patch:
         return int(np.count_nonzero(self.mask))
 
     @property
+    def outlines(self) -> Sequence[NDArray[np.int32]]:
+        """Through the centres of the outermost pixels."""
+        mask = self.mask.view(np.uint8)
+        return list(cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0])
+
+    @property
     def length(self) -> float:
         """Along the path of a line, with its branches; across the widest part of a blot."""
-        outlines = cv2.findContours(self.mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_NONE)[
-            0
-        ]
+        outlines = self.outlines
         hull = cv2.convexHull(np.concatenate(outlines))[:, 0].astype(float)
         across = np.linalg.norm(hull[:, None] - hull, axis=2).max() + 1
-        # Straightened, since a staircase of pixels is longer than its line. Outlines run through
-        # the centres of pixels, half a pixel inside the edge.
+        # Straightened, since a staircase of pixels is longer than its line; and moved out
+        # by half a pixel, to the edge.
         around = sum(cv2.arcLength(cv2.approxPolyDP(o, 1, True), True) + 4 for o in outlines)
         # The longer side of the rectangle with this perimeter and area, if there is one.
         excess = around**2 - 16 * self.area
@@ -140,11 +144,12 @@ class Patch:
         else:
             shift = (np.array(self.box[:2]) + 0.5) * scale - 0.5 - start
             matrix = np.column_stack([np.diag(scale), shift])
-            mask = cv2.warpAffine(self.mask * np.uint8(255), matrix, (width, height)) > 127
-            # Interpolation alone breaks a thin line, so every pixel also marks where it lands.
-            x, y = np.rint(np.argwhere(self.mask)[:, ::-1] * scale + shift).astype(int).T
-            inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
-            mask[y[inside], x[inside]] = True
+            levels = cv2.warpAffine(self.mask * np.uint8(255), matrix, (width, height))
+            # Interpolation alone breaks a thin line, so the outline is drawn over it.
+            outlines = [
+                np.rint(points * scale + shift).astype(np.int32) for points in self.outlines
+            ]
+            mask = cv2.drawContours(levels, outlines, -1, 255) > 127
         return self.cropped(self.label, self.score, *start.tolist(), mask, self.shares)
 
     def rle(self, size: Sequence[int]) -> Rle:

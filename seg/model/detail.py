@@ -26,11 +26,20 @@ _REGION_LOGIT = -1.0
 _MAX_REGIONS = 16
 
 
-def class_pixels(maps: Tensor, images: Tensor, classes: Tensor) -> Tensor:
-    """Pixel shuffle of chosen classes only: four channels of each become twice the resolution."""
-    chosen = maps.permute(0, 2, 3, 1).unflatten(3, (-1, 2, 2))[images, :, :, classes].float()
-    count, height, width = chosen.shape[:3]
-    return chosen.transpose(2, 3).reshape(count, 2 * height, 2 * width)
+class PixelLogits(nn.Module):
+    """A 1 x 1 convolution and a pixel shuffle, computed for one chosen class of each map."""
+
+    def __init__(self, channels: int, classes: int, std: float) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(std * torch.randn(classes, 4, channels))
+        self.bias = nn.Parameter(torch.zeros(classes))
+
+    def forward(self, maps: Tensor, classes: Tensor) -> Tensor:
+        """From N x height x width x channels to N x 2 height x 2 width."""
+        count, height, width, _ = maps.shape
+        quarters = maps.flatten(1, 2) @ self.weight[classes].mT
+        rows = quarters.view(count, height, width, 2, 2).transpose(2, 3)
+        return rows.reshape(count, 2 * height, 2 * width).float() + self.bias[classes, None, None]
 
 
 @dataclass(frozen=True)
@@ -48,7 +57,8 @@ class Detail:
     coarse: Tensor
     """Logits, images x classes, at a quarter of the resolution."""
     fine: Tensor
-    """Corrections at half the resolution, four for each class: one for each pixel."""
+    """Features at half the resolution, channels last."""
+    corrections: PixelLogits
 
     def planes(self, labels: Sequence[Tensor]) -> Planes:
         """Only for the classes that each image has, which are few."""
@@ -56,7 +66,7 @@ class Detail:
         for image, classes in enumerate(labels):
             wanted[image, classes] = True
         images, classes = wanted.nonzero().T
-        fine = class_pixels(self.fine, images, classes)
+        fine = self.corrections(self.fine.index_select(0, images), classes)
         coarse = F.interpolate(self.coarse[images, classes, None], fine.shape[1:], mode="bilinear")
         return Planes(fine + coarse[:, 0], wanted.flatten().cumsum(0).view_as(wanted) - 1)
 
@@ -95,7 +105,7 @@ class DetailHead(nn.Module):
         self.coarse = nn.Conv2d(in_channels, num_classes, 1)
         self.ascend = nn.Conv2d(in_channels, channels, 1)
         self.mix = nn.Conv2d(channels, channels, 3, padding=1)
-        self.fine = nn.Conv2d(channels, 4 * num_classes, 1, bias=False)
+        self.corrections = PixelLogits(channels, num_classes, std=0.1)
         nn.init.normal_(self.edges.weight, std=0.3)
         self.coarse.bias.data.fill_(_RARE)
 
@@ -106,7 +116,8 @@ class DetailHead(nn.Module):
         edges = F.conv2d(brightness, kernels, self.edges.bias, stride=2, padding=2).relu_()
         context = self.context(finest + self.descend(edges))
         mixed = self.mix(edges) + F.interpolate(self.ascend(context), scale_factor=2)
-        return Detail(self.coarse(context).float(), self.fine(mixed.relu_()))
+        fine = mixed.relu_().permute(0, 2, 3, 1)
+        return Detail(self.coarse(context).float(), fine, self.corrections)
 
     def loss(self, detail: Detail, planes: Planes, truths: Sequence[Truth]) -> dict[str, Tensor]:
         """Inside a box that has no mask, its class is neither right nor wrong."""

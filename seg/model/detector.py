@@ -34,14 +34,15 @@ class Features:
     detail: Detail | None
 
 
+def has_bfloat16(device: str) -> bool:
+    """In hardware: emulated, it is many times slower than float32."""
+    if torch.device(device).type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 def mixed_precision(device: str) -> AbstractContextManager[None]:
-    """bfloat16 only where the hardware has it: emulated, it is many times slower than float32."""
-    kind = torch.device(device).type
-    if kind == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    return torch.autocast(kind, torch.bfloat16, enabled=native)
+    return torch.autocast(torch.device(device).type, torch.bfloat16, enabled=has_bfloat16(device))
 
 
 @MODELS.register_module()

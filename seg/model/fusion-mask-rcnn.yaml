@@ -28,7 +28,7 @@ model:
     num_classes: 1
     loss_weight: 1.0
   rpn_head:
-    type: RPNHead
+    type: BatchedRPNHead
     in_channels: 256
     feat_channels: 256
     anchor_generator:

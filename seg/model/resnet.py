@@ -1,7 +1,6 @@
 """One pretrained ResNet, whose frozen stages need run only once for each image."""
 
 import hashlib
-from functools import partial
 from itertools import pairwise
 from typing import Literal, Self
 
@@ -27,13 +26,13 @@ class ResNet(nn.Module):
 
     def __init__(self, depth: int, stages: int, frozen_stages: int, norm: Norm) -> None:
         super().__init__()
-        norm_layer = nn.BatchNorm2d if norm == "frozen" else partial(_group_norm, 32)
+        norm_layer = nn.BatchNorm2d if norm == "frozen" else _group_norm
         self.net = timm.create_model(
             f"resnet{depth}",
             features_only=True,
             out_indices=range(1, stages + 1),
             norm_layer=norm_layer,
-        )
+        ).eval()
         self.channels: list[int] = self.net.feature_info.channels()
         self.frozen_stages = frozen_stages
         self.cache: FeatureCache | None = None
@@ -97,8 +96,8 @@ class ResNet(nn.Module):
             return [torch.stack(level).to(images).permute(0, 3, 1, 2) for level in levels]
 
 
-def _group_norm(groups: int, channels: int, **placement: torch.device) -> nn.GroupNorm:
-    return nn.GroupNorm(groups, channels)
+def _group_norm(channels: int, **placement: torch.device) -> nn.GroupNorm:
+    return nn.GroupNorm(32, channels)
 
 
 def _digest(*tensors: Tensor) -> bytes:

@@ -10,7 +10,7 @@ from mmdet.structures.bbox import bbox2roi
 from mmengine.structures import InstanceData
 from torch import Tensor, nn
 
-from seg.model.detail import Planes, class_pixels
+from seg.model.detail import PixelLogits, Planes
 from seg.model.truth import Truth
 
 
@@ -22,11 +22,8 @@ class AttentionMaskHead(FCNMaskHead):
         super().__init__(**settings)
         channels = self.conv_out_channels
         self.attention = nn.Conv2d(channels, 1, 1) if attention else None
-        self.conv_logits = nn.Conv2d(channels, 4 * self.num_classes, 1)
-
-    def init_weights(self) -> None:
-        super().init_weights()
-        nn.init.normal_(self.conv_logits.weight, std=0.01)
+        self.conv_logits = None
+        self.logits = PixelLogits(channels, self.num_classes, std=0.01)
 
     def forward(self, x: Tensor, labels: Tensor, attention: bool = True) -> Tensor:
         """Each RoI's logits for its own class."""
@@ -36,7 +33,7 @@ class AttentionMaskHead(FCNMaskHead):
         x = self.relu(self.upsample(x))
         if attention and self.attention:
             x = x * (2 * self.attention(x).sigmoid())
-        return class_pixels(self.conv_logits(x), torch.arange(len(x), device=x.device), labels)
+        return self.logits(x.permute(0, 2, 3, 1), labels)
 
 
 @MODELS.register_module()

@@ -1,5 +1,7 @@
 """The settings of a training run."""
 
+from typing import Literal
+
 from pydantic import Field, JsonValue
 
 from pvdx.data.balance import Balance
@@ -31,6 +33,7 @@ class SegRecipe(Strict):
     epochs: int = Field(24, ge=1)
     steps: int | None = Field(None, ge=1)
     batch_size: int = Field(8, ge=1)
+    optimiser: Literal["muon", "adamw"] = "muon"
     lr: float = Field(5e-4, gt=0)
     backbone_lr_share: float = Field(0.2, gt=0)
     weight_decay: float = Field(0.05, ge=0)

@@ -24,10 +24,10 @@ from seg.model.detector import mixed_precision
 from seg.segmenter import WEIGHTS, ModelSettings, Segmenter
 from seg.training.batches import Batch, Batches, collate
 from seg.training.data import TrainingData
+from seg.training.optimiser import optimisers
 from seg.training.recipe import SegRecipe
 
 MAX_GRADIENT_NORM = 5.0
-BETAS = (0.9, 0.98)
 DEFAULT_MIN_SCORE = 0.5
 _STATE = "state.pt"
 
@@ -82,16 +82,7 @@ class Trainer:
             self.remember_features()
 
         self._learning = {name: p for name, p in detector.named_parameters() if p.requires_grad}
-        groups = [
-            {
-                "params": [p for name, p in self._learning.items() if (".resnet." in name) == slow],
-                "peak_lr": recipe.lr * (recipe.backbone_lr_share if slow else 1),
-            }
-            for slow in (False, True)
-        ]
-        self.optimiser = torch.optim.AdamW(
-            groups, betas=BETAS, weight_decay=recipe.weight_decay, fused=True
-        )
+        self.optimisers = optimisers(self._learning, recipe)
         self._parallel: torch.nn.Module = detector
         if session.world_size > 1:
             # One worker's batch may lack a modality, or have no defect, while another's has.
@@ -144,22 +135,22 @@ class Trainer:
     def save(self, folder: Path) -> None:
         """Frozen weights are left out: they come back from where they first came."""
         weights = {name: p.detach() for name, p in self._learning.items()}
-        state = {"step": self.step, "weights": weights, "optimiser": self.optimiser.state_dict()}
+        moments = [optimiser.state_dict() for optimiser in self.optimisers]
+        state = {"step": self.step, "weights": weights, "moments": moments}
         with (folder / _STATE).open("wb") as file:
             torch.save(state, file)
 
     def restore(self, folder: Path) -> None:
         state = torch.load(folder / _STATE, map_location=self.session.device, weights_only=True)
         self.detector.load_state_dict(state["weights"], strict=False)
-        self.optimiser.load_state_dict(state["optimiser"])
+        for optimiser, moments in zip(self.optimisers, state["moments"], strict=True):
+            optimiser.load_state_dict(moments)
         self.step = state["step"]
 
     def _learn(self, images: torch.Tensor, truths: list[Any]) -> dict[str, float]:
         self.step += 1
         seeds = np.random.SeedSequence([self.recipe.seed, self.step, self.session.rank])
         torch.manual_seed(seeds.generate_state(1).item())
-        for group in self.optimiser.param_groups:
-            group["lr"] = group["peak_lr"] * lr_share(self.step, self.total)
         if not self.detector.training:
             self.detector.train()
         with mixed_precision(self.session.device):
@@ -168,8 +159,13 @@ class Trainer:
         norm = torch.nn.utils.clip_grad_norm_(
             self._learning.values(), MAX_GRADIENT_NORM, foreach=True
         )
-        self.optimiser.step()
-        self.optimiser.zero_grad()
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = group.setdefault("peak_lr", group["lr"]) * lr_share(
+                    self.step, self.total
+                )
+            optimiser.step()
+            optimiser.zero_grad()
         losses = {name: term.item() for name, term in terms.items() if name.startswith("loss")}
         # Gradients are shared, so every worker sees this fail, and before spoilt weights are saved.
         return losses if norm.isfinite() else {**losses, "loss": math.nan}

@@ -1,6 +1,12 @@
+import json
+import shutil
+from dataclasses import replace
+
+import cv2
 import numpy as np
 import pytest
 
+from pvdx.errors import PvdxError
 from seg.segmenter import Segmenter
 from tests.conftest import drawn_cell
 
@@ -10,10 +16,61 @@ def segmenter(segmentation_model):
     return Segmenter.load(segmentation_model)
 
 
-def test_draws_the_crack_and_leaves_a_clean_cell_alone(segmenter):
-    rng = np.random.default_rng(5)
-    cracked, clean = drawn_cell(rng, True), drawn_cell(rng, False)
-    [mask], nothing = segmenter.segment([{"el": cracked}, {"el": clean}])
-    drawn, true = mask.rle.decode(), cracked < 40
-    assert (drawn & true).sum() / (drawn | true).sum() > 0.8
-    assert nothing == []
+def cell(cracked, seed=5):
+    return drawn_cell(np.random.default_rng(seed), cracked)
+
+
+def iou(mask, pixels):
+    drawn, true = mask.rle.decode(), pixels < 40
+    return (drawn & true).sum() / (drawn | true).sum()
+
+
+def test_draws_and_measures_the_crack_and_leaves_a_clean_cell_alone(segmenter):
+    [mask], nothing = segmenter.segment([{"el": cell(True)}, {"el": cell(False)}])
+    assert iou(mask, cell(True)) > 0.8
+    assert (mask.label, mask.shares, nothing) == ("crack", {"el": 1}, [])
+    assert (mask.box, mask.area_px) == (mask.rle.box, mask.rle.decode().sum())
+    assert 60 < mask.length_px < 90
+
+
+def test_masks_come_back_in_the_pixels_that_were_given(segmenter):
+    large = cv2.resize(cell(True), (300, 280), interpolation=cv2.INTER_NEAREST)
+    [[mask]] = segmenter.segment([{"el": np.dstack([large] * 3)}])
+    assert mask.rle.size == (280, 300)
+    assert iou(mask, large) > 0.8
+
+
+def test_a_large_scene_is_tiled_and_its_crack_is_found_once(segmenter):
+    scene = np.hstack([cell(False, seed) for seed in range(8)])
+    cv2.line(scene, (330, 0), (350, 63), 15, 9)
+    tiling = replace(segmenter, card=segmenter.card.updated(unit="scene"))
+    [[mask]] = tiling.segment([{"el": scene}])
+    assert iou(mask, scene) > 0.75
+
+
+def test_a_batch_gives_what_each_image_gives_alone(segmenter):
+    captures = [{"el": cell(True, seed)} for seed in range(3)]
+    for capture, [mask] in zip(captures, segmenter.segment(captures), strict=True):
+        [[alone]] = segmenter.segment([capture])
+        assert (mask.rle.decode() != alone.rle.decode()).sum() < 0.02 * mask.area_px
+
+
+def test_a_capture_with_no_known_modality_is_refused_not_passed_as_clean(segmenter):
+    with pytest.raises(PvdxError, match="takes el images, and was given ir"):
+        segmenter.segment([{"ir": cell(True)}])
+
+
+def test_cut_weights_are_refused(segmentation_model, tmp_path):
+    weights = shutil.copytree(segmentation_model, tmp_path / "model") / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-100])
+    with pytest.raises(PvdxError, match="is damaged"):
+        Segmenter.load(weights.parent)
+
+
+def test_a_card_cannot_make_the_loader_evaluate_text(segmentation_model, tmp_path):
+    file = shutil.copytree(segmentation_model, tmp_path / "model") / "pvdx.json"
+    card = json.loads(file.read_text())
+    card["settings"]["mmdet"]["test_cfg"]["rcnn"]["nms"]["type"] = "1 + 1"
+    file.write_text(json.dumps(card))
+    with pytest.raises(PvdxError, match=r"type: 1 \+ 1"):
+        Segmenter.load(file.parent)

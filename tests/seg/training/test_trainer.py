@@ -1,0 +1,131 @@
+import math
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from pvdx.errors import PvdxError
+from pvdx.storage import Location
+from seg.evaluation import evaluate
+from seg.segmenter import WEIGHTS, Segmenter
+from seg.training.data import TrainingData
+from seg.training.loop import train_segmenter
+from seg.training.trainer import Trainer
+from tests.seg.tiny import tiny_recipe
+
+
+def trainer_of(session, recipe):
+    return Trainer(recipe, TrainingData(session.dataset, recipe), session)
+
+
+def model_of(session):
+    return Path(session.out.key, "model")
+
+
+def without_masks(sample, keep=()):
+    boxes = [
+        a if a.label in keep else a.model_copy(update={"rle": None}) for a in sample.annotations
+    ]
+    return replace(sample, annotations=tuple(boxes))
+
+
+def test_a_run_stopped_with_its_last_checkpoint_cut_short_ends_as_an_unbroken_one(
+    session_of, triplets
+):
+    recipe = tiny_recipe(steps=8, checkpoint_every=2)
+    unbroken, broken, steps = session_of(triplets), session_of(triplets), []
+    train_segmenter(recipe, unbroken)
+
+    def interrupt(report):
+        if report.step == 5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train_segmenter(recipe, replace(broken, on_report=interrupt))
+    assert not model_of(broken).exists()
+    Path(broken.out.key, "checkpoints/00000004/rank0/state.pt").write_bytes(b"cut")
+    train_segmenter(recipe, replace(broken, on_report=lambda report: steps.append(report.step)))
+    assert steps[:6] == [3, 4, 5, 6, 7, 8]
+    assert (model_of(broken) / WEIGHTS).read_bytes() == (model_of(unbroken) / WEIGHTS).read_bytes()
+
+
+def test_a_diverging_run_stops_with_its_cause_and_exports_nothing(session):
+    with pytest.raises(PvdxError, match="learning rate"):
+        train_segmenter(tiny_recipe(lr=1e30, steps=6), session)
+    assert not model_of(session).exists()
+
+
+def test_a_full_disk_is_reported_as_such(session, tmp_path):
+    (tmp_path / "state.pt").symlink_to("/dev/full")
+    with pytest.raises(OSError, match="No space left"):
+        trainer_of(session, tiny_recipe()).save(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{}, {"method": "paper"}, {"model": {"fusion": "early", "attention": False}}],
+    ids=["default", "paper", "early fusion"],
+)
+def test_each_variant_trains_loads_and_takes_any_subset(session, triplets, changes):
+    train_segmenter(tiny_recipe(steps=2, **changes), session)
+    segmenter, capture = Segmenter.load(model_of(session)), triplets[1].capture()
+    subsets = [capture, {"ir": capture["ir"]}, {"el": capture["el"], "rgb": capture["rgb"]}]
+    for subset, masks in zip(subsets, segmenter.segment(subsets, min_score=0), strict=True):
+        assert all(mask.shares.keys() == subset.keys() for mask in masks)
+        assert all(sum(mask.shares.values()) == pytest.approx(1, abs=0.001) for mask in masks)
+    assert segmenter.card.scores["val_images"] == 11
+
+
+def test_the_ablation_has_each_subset_and_no_attention(session):
+    trainer = trainer_of(session, tiny_recipe())
+    scores = evaluate(trainer.segmenter(), trainer.data.val[:3], ablation=True)
+    subsets = ["el", "ir", "rgb", "el+ir", "el+rgb", "ir+rgb", "el+ir+rgb"]
+    assert list(scores.ablation) == [*subsets, "no attention"]
+    assert {row.defects for row in scores.ablation.values()} == {scores.overall.defects}
+
+
+def test_boxes_alone_train_a_detector_whose_masks_are_its_boxes(session_of, triplets):
+    trainer = trainer_of(session_of(map(without_masks, triplets)), tiny_recipe())
+    assert not {"loss_mask", "loss_detail"} & trainer.advance(2).keys()
+    [masks] = trainer.segmenter().segment([triplets[1].capture()], min_score=0)
+    left, top, right, bottom = masks[0].box
+    assert masks[0].area_px == (right - left) * (bottom - top)
+
+
+def test_a_box_among_masks_trains_no_mask(session_of, triplets):
+    mixed = [without_masks(sample, keep=["finger"]) for sample in triplets]
+    trainer = trainer_of(session_of(mixed), tiny_recipe(batch_size=1, steps=None, epochs=1))
+    for step, losses in enumerate(trainer.steps(trainer.total)):
+        has_mask = trainer.batches[step][1][0].gt_instances.has_mask.any()
+        assert (losses["loss_mask"] > 0) == has_mask
+
+
+def test_pixels_with_no_confidence_teach_no_mask(session_of, triplets):
+    none = cv2.imencode(".png", np.zeros((64, 64), np.uint8))[1].tobytes()
+    session = session_of([replace(sample, confidence=none) for sample in triplets])
+    losses = trainer_of(session, tiny_recipe(modality_dropout=0)).advance(1)
+    assert (losses["loss_mask"], losses["loss_detail"]) == (0, 0)
+    assert losses["loss_cls"] > 0
+
+
+def test_trials_share_features_and_loss_weights_cannot_game_the_validation_loss(session):
+    data = TrainingData(session.dataset, tiny_recipe())
+    results, cached = [], []
+    for weight in (1, 0.01):
+        recipe = tiny_recipe({"loss_weights": {"masks": weight}})
+        trainer = Trainer(recipe, data, session)
+        trainer.remember_features()
+        results.append(trainer.validate().mask_loss)
+        cached.append(len(data.features))
+    assert 0 < results[0] == results[1] < math.inf
+    assert 0 < cached[0] == cached[1]
+
+
+def test_a_run_starts_from_an_earlier_model(session, segmentation_model):
+    recipe = tiny_recipe(seed=1)
+    trainer = trainer_of(replace(session, start_from=Location.of(segmentation_model)), recipe)
+    earlier = Segmenter.load(segmentation_model).detector
+    assert torch.equal(trainer.detector.rpn_head.rpn_conv.weight, earlier.rpn_head.rpn_conv.weight)
