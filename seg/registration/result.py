@@ -12,6 +12,19 @@ from pvdx.field.cells.grid import rescaling
 Matrix = NDArray[np.float64]
 Shape = tuple[int, int]
 """Height and width."""
+Technique = Literal["sift", "sift+ecc", "structure", "corners"]
+
+
+def resample(image: NDArray, homography: Matrix, size: tuple[int, int]) -> NDArray:
+    """A warp that averages where it shrinks, so that a hairline crack fades and stays whole."""
+    height, width = image.shape[:2]
+    depth = homography[2] @ (width / 2, height / 2, 1)
+    shrink = np.sqrt(abs(np.linalg.det(homography / depth)))
+    if shrink < 0.75:
+        smaller = max(1, round(width * shrink)), max(1, round(height * shrink))
+        image = cv2.resize(image, smaller, interpolation=cv2.INTER_AREA)
+        homography = homography @ rescaling(width / smaller[0], height / smaller[1])
+    return cv2.warpPerspective(image, homography, size, borderMode=cv2.BORDER_REPLICATE)
 
 
 @dataclass(frozen=True)
@@ -21,7 +34,7 @@ class Registration:
     """From the moving image's pixels to the fixed one's. If failed, it only matches the frames."""
     error_px: float | None
     """The typical distance left between matched places, in the fixed image's pixels."""
-    method: Literal["sift", "sift+ecc", "structure", "corners"] | None
+    method: Technique | None
     fixed_shape: Shape
     moving_shape: Shape
     reason: str = ""
@@ -31,16 +44,7 @@ class Registration:
 
     def warp(self, moving: NDArray) -> NDArray:
         """The moving image, or its temperatures, in the fixed one's frame; zero outside it."""
-        homography = self.homography
-        shrink = np.sqrt(abs(np.linalg.det(homography[:2, :2] / homography[2, 2])))
-        if shrink < 0.75:
-            # Warping skips pixels when it shrinks, and a crack is one pixel wide: average first.
-            height, width = moving.shape[:2]
-            size = max(1, round(width * shrink)), max(1, round(height * shrink))
-            moving = cv2.resize(moving, size, interpolation=cv2.INTER_AREA)
-            homography = homography @ rescaling(width / size[0], height / size[1])
-        size = self.fixed_shape[::-1]
-        warped = cv2.warpPerspective(moving, homography, size, borderMode=cv2.BORDER_REPLICATE)
+        warped = resample(moving, self.homography, self.fixed_shape[::-1])
         warped[~self.overlap()] = 0
         return warped
 
