@@ -65,15 +65,16 @@ def conclude_module(
     """Needs no pixels, so it is done again when corrections and other modules' curves are in."""
     labels = glossary.summarise(label for finding in findings for label in finding.labels)
     areas = [finding.inactive for finding in findings if finding.inactive]
-    rises = [finding.thermal for finding in findings if finding.thermal]
+    rises = [(f.thermal, f.irradiance) for f in findings if f.thermal]
+    thermal, irradiance = max(rises, key=lambda rise: rise[0].rise_k, default=(None, None))
     curve = next((finding.curve for finding in findings if finding.curve), None)
     severity = assess(
         el=max(areas, key=lambda area: (area.loss, max(area.cells)), default=None),
-        thermal=max(rises, key=lambda rise: rise.rise_k, default=None),
+        thermal=thermal,
         curve=curve,
         deviation=curve and power_deviation(curve, identity.nameplate_w, siblings, thresholds),
         defects=list(filter(glossary.is_defect, labels)) if labels else None,
-        irradiance=identity.irradiance,
+        irradiance=irradiance,
         thresholds=thresholds,
     )
     from_camera = {

@@ -1,6 +1,6 @@
 """What inspection reports: one `Finding` for each file and one `ModuleFinding` for each module."""
 
-from typing import Literal, Self, TypeVar
+from typing import Annotated, Literal, Self, TypeVar
 
 from pydantic import Field
 
@@ -15,6 +15,8 @@ Medium = Literal["el", "ir", "rgb", "iv"]
 """An image's modality, or `iv` for a current-voltage curve."""
 
 Flaw = Literal["blurred", "clipped", "underexposed"]
+Latitude = Annotated[float, Field(ge=-90, le=90)]
+Longitude = Annotated[float, Field(ge=-180, le=180)]
 
 
 class Identity(Strict):
@@ -24,13 +26,8 @@ class Identity(Strict):
     string: str | None = None
     position: str | None = None
     time: str | None = None
-    gps: tuple[float, float] | None = None
-    """Latitude and longitude."""
+    gps: tuple[Latitude, Longitude] | None = None
     nameplate_w: float | None = Field(None, gt=0)
-    irradiance: float | None = Field(None, gt=0)
-    """W/m² in the plane of the module."""
-    temperature: float | None = None
-    """Of the module during its I-V sweep, in degrees Celsius."""
 
 
 class Correction(Strict):
@@ -46,7 +43,7 @@ class Judgement(Strict):
     """None when no model could judge, which is never the same as clean."""
     probabilities: dict[str, float] = Field(default_factory=dict)
     needs_review: bool = True
-    decided_by: Literal["screen", "reasoning", "combined", "segmentation"] | None = None
+    decided_by: Literal["screen", "reasoning", "combined", "segmentation", "reviewer"] | None = None
     screen_label: str | None = None
     reasoning_label: str | None = None
     segmentation_label: str | None = None
@@ -86,6 +83,7 @@ class Finding(Judgement, _File):
     """Width and height of the upright image."""
     time: str | None = None
     gps: tuple[float, float] | None = None
+    irradiance: float | None = None
     quality: tuple[Flaw, ...] = ()
     grid: tuple[int, int] | None = None
     """Rows and columns."""
@@ -141,6 +139,10 @@ class Inspection(Strict):
     module: ModuleFinding
     findings: tuple[Finding, ...]
     previews: tuple[Preview, ...] = ()
+
+    @property
+    def corrected(self) -> bool:
+        return any(part.correction for f in self.findings for part in (f, *f.cells))
 
 
 class Narration(Strict):

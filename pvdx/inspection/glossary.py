@@ -36,7 +36,11 @@ class Glossary:
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(self._classes)
+        return tuple(dict.fromkeys((self.clean, *self._classes)))
+
+    @property
+    def clean(self) -> str:
+        return next((taxonomy.clean for taxonomy in self.taxonomies if taxonomy.clean), CLEAN)
 
     def find(self, label: str) -> DefectClass | None:
         """The class with this name, or else with this alias."""
@@ -56,14 +60,12 @@ class Glossary:
         defects = [name for name in self._classes if self.is_defect(name)]
         return _COLOURS[defects.index(label) % len(_COLOURS) if label in defects else -1]
 
+    def suspicion(self, part: Judgement) -> float:
+        """The probability of any defect."""
+        return sum(p for name, p in part.probabilities.items() if self.is_defect(name))
+
     def worst_first(self, parts: Iterable[J]) -> list[J]:
-        """By the severity of the class, and within a class by the probability of a defect."""
-
-        def badness(part: Judgement) -> tuple[int, float]:
-            defective = sum(p for name, p in part.probabilities.items() if self.is_defect(name))
-            return self.rank(part.label), defective
-
-        return sorted(parts, key=badness, reverse=True)
+        return sorted(parts, key=lambda p: (self.rank(p.label), self.suspicion(p)), reverse=True)
 
     def notable_cells(self, finding: Finding) -> list[CellFinding]:
         """Those with a defect, a doubt or a correction, the worst first."""

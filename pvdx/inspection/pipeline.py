@@ -6,7 +6,7 @@ from functools import cached_property
 
 from pvdx.domain import Picture
 from pvdx.inspection.conclusions import conclude_file, conclude_module
-from pvdx.inspection.findings import Alignment, Finding, Inspection, Narration
+from pvdx.inspection.findings import Alignment, Finding, Inspection, Narration, Preview
 from pvdx.inspection.fusion import Register, Stack, stack_shots
 from pvdx.inspection.glossary import Glossary
 from pvdx.inspection.inputs import InputFile, ModuleFiles
@@ -63,11 +63,24 @@ class Inspector:
             self._diagnose(diagnoser, cases, on_text)
         for segmenter in self.segmenters:
             self._segment(segmenter, cases)
-        return [self._conclude(case, previews) for case in cases]
+        return [self._finish(case, previews) for case in cases]
+
+    def conclude(
+        self,
+        given: ModuleFiles,
+        findings: Sequence[Finding],
+        alignments: Sequence[Alignment] = (),
+        previews: Sequence[Preview] = (),
+    ) -> Inspection:
+        limits = self.settings.thresholds
+        module = conclude_module(
+            given.module, given.identity, findings, alignments, self.glossary, limits
+        )
+        return Inspection(module=module, findings=tuple(findings), previews=tuple(previews))
 
     def _read(self, file: InputFile, module: ModuleFiles) -> Shot | Finding:
         try:
-            return read_file(file, module, self.cards, self.settings)
+            return read_file(file, module.module, self.cards, self.settings)
         except Exception as error:  # One odd file must not stop the rest.
             return Finding.failed(file.name, module.module, error)
 
@@ -105,14 +118,10 @@ class Inspector:
             for layer in stack.layers:
                 layer.shot.segmented_by = card
 
-    def _conclude(self, case: _Case, previews: bool) -> Inspection:
+    def _finish(self, case: _Case, previews: bool) -> Inspection:
         findings, pictures = [], []
         for file in case.files:
             findings.append(conclude_file(file, self.glossary) if isinstance(file, Shot) else file)
             if previews and isinstance(file, Shot):
                 pictures += make_previews(file, findings[-1], self.glossary)
-        given, limits = case.given, self.settings.thresholds
-        module = conclude_module(
-            given.module, given.identity, findings, case.alignments, self.glossary, limits
-        )
-        return Inspection(module=module, findings=tuple(findings), previews=tuple(pictures))
+        return self.conclude(case.given, findings, case.alignments, pictures)

@@ -12,8 +12,9 @@ from pvdx.field.iv import analyse, read_curve
 from pvdx.field.severity import inactive_area, temperature_rise
 from pvdx.field.thresholds import Thresholds
 from pvdx.images import MAX_PIXELS, Image, UnreadableImageError, decode_image
+from pvdx.images.reader import image_bytes
 from pvdx.inspection.findings import CellFinding, FileMask, Finding
-from pvdx.inspection.inputs import InputFile, ModuleFiles, is_table
+from pvdx.inspection.inputs import InputFile, is_table
 from pvdx.inspection.models import Mask, Verdict
 from pvdx.inspection.quality import find_flaws
 from pvdx.model_card import ModelCard
@@ -71,25 +72,34 @@ def cell_name(view: View) -> str | None:
 
 
 def read_file(
-    file: InputFile, module: ModuleFiles, cards: Sequence[ModelCard], settings: Settings
+    file: InputFile, module: str, cards: Sequence[ModelCard], settings: Settings
 ) -> Shot | Finding:
     """A curve needs no model, so it is a finding at once."""
+    data = file.data if isinstance(file.data, bytes) else image_bytes(file.data)
     if file.modality != "iv":
         try:
-            image = decode_image(file.data, file.name, settings.max_pixels)
+            image = decode_image(data, file.name, settings.max_pixels)
         except UnreadableImageError:
-            if file.modality or not is_table(file.name):
+            if file.modality == "ir" or not is_table(file.name):
                 raise
         else:
             modality = file.modality or guess_modality(image, cards)
             units = {card.unit for card in cards if modality in card.modalities}
-            named = Finding(file=file.name, module=module.module, modality=modality)
+            named = Finding(
+                file=file.name, module=module, modality=modality, irradiance=file.irradiance
+            )
             return _measure(named, image, modality, units, settings)
-    conditions = module.identity.irradiance, module.identity.temperature
-    curve = analyse(read_curve(file.data, file.name), *conditions, settings.thresholds)
+    sweep = read_curve(data, file.name)
+    curve = analyse(
+        sweep,
+        file.irradiance if sweep.irradiance is None else None,
+        file.temperature if sweep.temperature is None else None,
+        settings.thresholds,
+    )
     return Finding(
         file=file.name,
-        module=module.module,
+        module=module,
+        irradiance=curve.irradiance,
         modality="iv",
         curve=curve,
         needs_review=not curve.complete,

@@ -1,0 +1,1 @@
+"""A whole survey: listing its files, keeping finished work, correcting and ranking."""

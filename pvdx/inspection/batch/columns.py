@@ -1,0 +1,77 @@
+"""Tables that people open in a spreadsheet: read by their columns' names, written as text."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from pvdx.errors import PvdxError
+from pvdx.storage import Location
+from pvdx.tables import Row, Table, read_table
+from pvdx.taxonomy import label_key
+
+Value = str | float | bool | None
+AddRow = Callable[[Sequence[Value]], object]
+
+
+@dataclass(frozen=True)
+class Record:
+    table: Table
+    line: int
+    cells: Mapping[str, str]
+
+    @property
+    def where(self) -> str:
+        return f"{self.table.name}, line {self.line}"
+
+    def __getitem__(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+    def number(self, column: str) -> float | None:
+        if not self[column]:
+            return None
+        if (value := self.table.number(self[column])) is None:
+            raise PvdxError(f"{self.where}: {column} is {self[column]!r}. Write a plain number.")
+        return value
+
+
+def read_records(
+    data: bytes,
+    name: str,
+    columns: Mapping[str, tuple[str, ...]],
+    suffices: Callable[[set[str]], bool],
+) -> list[Record] | None:
+    """The rows under the first header whose columns suffice; None if there is no such header.
+
+    `columns` gives each name its aliases. Case, punctuation and a unit in brackets do not count.
+    """
+    known = {label_key(word): c for c, aliases in columns.items() for word in (c, *aliases)}
+
+    def named(row: Row) -> list[str]:
+        return [known.get(label_key(re.split(r"[(\[]", cell)[0]), "") for cell in row]
+
+    table = read_table(data, name, lambda row: suffices(set(named(row))))
+    if not (header := named(table.header)):
+        return None
+    records = []
+    for line, row in zip(table.lines, table.rows, strict=True):
+        cells: dict[str, str] = {}
+        for column, cell in zip(header, row, strict=False):
+            cells.setdefault(column, cell)
+        records.append(Record(table, line, cells))
+    return records
+
+
+@contextmanager
+def writing_csv(file: Location, header: Sequence[str]) -> Iterator[AddRow]:
+    # Excel takes a file for UTF-8 only if it starts with a byte order mark.
+    with file.writing() as draft, draft.open("w", encoding="utf-8-sig", newline="") as stream:
+        writer = csv.writer(stream)
+        writer.writerow(header)
+        yield lambda row: writer.writerow(map(_inert, row))
+
+
+def _inert(value: Value) -> Value:
+    formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if formula else value

@@ -1,0 +1,82 @@
+"""A table that says which files belong to which module, and what is known about each."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from os.path import normpath
+from typing import get_args
+
+from pvdx.errors import PvdxError
+from pvdx.images import PICTURE_SUFFIXES
+from pvdx.inspection.batch.columns import Record, read_records
+from pvdx.inspection.findings import Identity, Medium
+from pvdx.inspection.inputs import MEDIA, InputFile, is_table
+from pvdx.storage import Location
+
+_FILES = ("file", *get_args(Medium))
+_COLUMNS: Mapping[str, tuple[str, ...]] = {
+    "file": ("filename", "filepath", "path", "image"),
+    **{medium: tuple(w for w, m in MEDIA.items() if m == medium) for medium in get_args(Medium)},
+    "module": ("moduleid", "panel"),
+    "modality": (),
+    "serial": ("serialnumber", "serialno", "sn"),
+    "string": ("stringid",),
+    "position": (),
+    "time": ("timestamp", "datetime", "date"),
+    "latitude": ("lat",),
+    "longitude": ("lon", "lng", "long"),
+    "nameplate_w": ("nameplate", "pmax", "ratedpower"),
+    "irradiance": (),
+    "temperature": ("moduletemperature",),
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One file of a survey. With no module, its name says which it belongs to."""
+
+    file: InputFile
+    module: str | None = None
+    identity: Identity | None = None
+
+
+def read_manifest(data: bytes, manifest: Location) -> list[Entry]:
+    """Empty if this is some other table, such as an I-V curve."""
+    records = (
+        read_records(data, str(manifest), _COLUMNS, lambda found: bool(found & {*_FILES})) or []
+    )
+    named = (record[column].lower() for record in records[:20] for column in _FILES)
+    if not any(name.endswith(PICTURE_SUFFIXES) or is_table(name) for name in named):
+        return []
+    return [entry for record in records for entry in _entries(record, manifest.parent)]
+
+
+def _entries(record: Record, folder: Location) -> Iterator[Entry]:
+    latitude, longitude = record.number("latitude"), record.number("longitude")
+    identity = Identity.parse(
+        {name: record[name] or None for name in ("serial", "string", "position", "time")}
+        | {
+            "gps": None if latitude is None and longitude is None else (latitude, longitude),
+            "nameplate_w": record.number("nameplate_w"),
+        },
+        record.where,
+    )
+    irradiance, temperature = record.number("irradiance"), record.number("temperature")
+    if irradiance is not None and not 0 < irradiance < 2000:
+        raise PvdxError(f"{record.where}: an irradiance of {irradiance:g} is not in W/m².")
+    if (stated := record["modality"].lower()) and stated not in MEDIA:
+        raise PvdxError(f"{record.where}: modality is {stated!r}. Write el, ir, rgb or iv.")
+    paths = {column: record[column] for column in _FILES if record[column]}
+    module = record["module"] or record["serial"] or None
+    if module is None and len(paths) > 1:
+        module = next(iter(paths.values())).rpartition(".")[0]
+    for column, path in paths.items():
+        file = _locate(path, folder)
+        medium = MEDIA.get(column) or MEDIA.get(stated)
+        yield Entry(InputFile(str(file), file, medium, irradiance, temperature), module, identity)
+
+
+def _locate(path: str, folder: Location) -> Location:
+    path = path.replace("\\", "/")
+    if "://" in path or path.startswith("/"):
+        return Location.of(path)
+    return Location(normpath(f"{folder.key}/{path}"), folder.bucket, folder.options)
