@@ -8,7 +8,8 @@ from typing import Self
 
 import numpy as np
 import ray
-from ray.autoscaler.v2.sdk import get_cluster_status
+from ray.autoscaler.v2.sdk import get_cluster_resource_state
+from ray.experimental.internal_kv import internal_kv_get_gcs_client
 from scipy.optimize import LinearConstraint, milp
 
 from pvdx.errors import PvdxError
@@ -34,9 +35,9 @@ class Capacity:
     @classmethod
     def of_cluster(cls) -> Self:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-        status = get_cluster_status(ray.get_runtime_context().gcs_address)
+        states = get_cluster_resource_state(internal_kv_get_gcs_client()).node_states
         # Only an autoscaler gives its nodes a type.
-        if not any(node.ray_node_type_name for node in (*status.active_nodes, *status.idle_nodes)):
+        if not any(state.ray_node_type_name for state in states):
             return cls(nodes)
         return cls(nodes, autoscaling=True, ceiling=launcher_ceiling(Path(_LAUNCHER_CONFIG)))
 

@@ -9,17 +9,19 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from pvdx.errors import PvdxError
-from pvdx.response import CLASS_STEP, STEPS, Parsed, classes_named, parse
+from pvdx.rationales.marks import PLACES
+from pvdx.response import CLASS_STEP, STEPS, Parsed, parse
 from pvdx.taxonomy import Taxonomy, label_key
 
 MIN_STEPS = 4
 MIN_OVERLAP = 0.2
+ACCOUNT = {"evidence": "appearance", "cause": "mechanism", "action": "action"}
+"""Each line of an answer, and the taxonomy's fact that it must agree with."""
 
 _PERCENTAGE = re.compile(r"\d ?%")
 _WORD = re.compile(r"[^\W\d_]{2,}")
-_FILLER = frozenset(
-    {"an", "and", "as", "at", "if", "in", "is", "it", "of", "on", "or", "the", "to"}
-)
+_FILLER = {"an", "and", "as", "at", "if", "in", "is", "it", "of", "on", "or", "the", "to"}
+_PLACES = {place for row in PLACES for place in row}
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,9 @@ Reward = Callable[[Answer], float | Mapping[str, float]]
 
 def paper_reward(answer: Answer) -> dict[str, float]:
     """R_total = clamp(R_cls + R_steps + R_prob + R_pen, -1, 1), as the paper writes it."""
-    parsed, conclusion = answer.parsed, answer.text.rpartition("<answer>")[2]
-    named = parsed.labels or classes_named(conclusion, answer.taxonomy)
+    parsed = answer.parsed
     parts = {
-        "class": 1.0 if named[:1] == (answer.label,) else -1.0,
+        "class": 1.0 if parsed.labels[:1] == (answer.label,) else -1.0,
         "steps": 0.5 * len(parsed.steps) / STEPS,
         "probabilities": 0.3 if _PERCENTAGE.search(answer.text) else 0.0,
         "penalty": _penalty(parsed, len(parsed.steps)),
@@ -62,11 +63,10 @@ def paper_reward(answer: Answer) -> dict[str, float]:
 def mended_reward(answer: Answer) -> dict[str, float]:
     """Right answers earn 0.5 to 2 and wrong ones -1.5 to 0, so form never outweighs the class."""
     parsed, steps = answer.parsed, _steps_with_content(answer.parsed)
-    account = (parsed.evidence, parsed.cause, parsed.action)
     return {
         "class": 1.0 if answer.is_right else -1.0,
         "steps": 0.5 * steps / STEPS,
-        "account": 0.2 * sum(bool(_words(line)) for line in account) / len(account),
+        "account": 0.2 * sum(bool(_words(getattr(parsed, line))) for line in ACCOUNT) / 3,
         "probabilities": 0.3 * brier_score(answer.look or parsed.probabilities, answer.label),
         "penalty": _penalty(parsed, steps),
     }
@@ -83,12 +83,11 @@ def brier_score(probabilities: Mapping[str, float], label: str) -> float:
 def verifier(answer: Answer) -> float:
     """1 if the class is right, the reasoning reaches it, and the account is of that class."""
     parsed = answer.parsed
-    account = {"appearance": parsed.evidence, "mechanism": parsed.cause, "action": parsed.action}
     return float(
         parsed.tagged
         and answer.is_right
         and parsed.concluded == (answer.label,)
-        and all(_coheres(line, fact, answer) for fact, line in account.items())
+        and all(_coheres(getattr(parsed, line), fact, answer) for line, fact in ACCOUNT.items())
     )
 
 
@@ -158,4 +157,5 @@ def _dice(first: set[str], second: set[str]) -> float:
 
 
 def _words(text: str) -> set[str]:
-    return set(_WORD.findall(text.casefold())) - _FILLER
+    """Those that can tell one class from another."""
+    return set(_WORD.findall(text.casefold())) - _FILLER - _PLACES

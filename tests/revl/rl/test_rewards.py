@@ -55,7 +55,7 @@ def test_both_rewards_by_hand(text, label, paper, mended):
 def test_the_clamp_pays_a_class_word_and_four_empty_markers_like_a_perfect_answer():
     bare = HOLLOW.replace("Class: ", "")
     assert earned(paper_reward, bare) == earned(paper_reward, CRACK.render()) == pytest.approx(1)
-    assert earned(mended_reward, bare) < 0
+    assert earned(mended_reward, bare) < earned(mended_reward, CRACK.render()) - 1
 
 
 def test_among_right_answers_better_form_scores_higher():

@@ -1,0 +1,1 @@
+"""The roles of reinforcement learning as groups of Ray actors."""

@@ -1,0 +1,116 @@
+"""Places the roles, runs the loop on the driver, and goes on from a checkpoint if a role dies."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import ray
+from pydantic import Field, model_validator
+from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
+
+from pvdx.errors import PvdxError
+from pvdx.model_card import ModelCard
+from pvdx.runs.session import Session
+from pvdx.schema import Strict
+from ray_jobs.capacity import Capacity, Layout
+from ray_jobs.console import say
+from ray_jobs.placement import reserved
+from ray_jobs.recipe import Workers
+from ray_jobs.rl.group import Group, gather
+from revl.rl.loop import fit
+from revl.rl.recipe import RlRecipe
+from revl.rl.roles import Roles
+from revl.rl.workers import ActorWorker, CriticWorker, ReferenceWorker, SamplerWorker
+
+_KINDS = {
+    "actor": ActorWorker,
+    "critic": CriticWorker,
+    "reference": ReferenceWorker,
+    "rollout": SamplerWorker,
+}
+_SHARDED = ("actor", "critic")
+_RESTARTS = 3
+_ROLL_CALL_SECONDS = 10
+
+
+class Placement(Strict):
+    """The part of a recipe that says where the roles run."""
+
+    actor: Workers = Workers()
+    reference: Workers = Workers()
+    rollout: Workers = Workers()
+    wait_seconds: float = Field(900, ge=0, exclude=True)
+    """For room on a busy or autoscaling cluster. A resumed run may change it."""
+
+    @model_validator(mode="after")
+    def _can_be_placed(self) -> Self:
+        for role, workers in self.layout.items():
+            if not workers.cpus:
+                raise ValueError(f"{role}.cpus must be above 0")
+            if role in _SHARDED and workers.count > 1 and workers.gpus % 1:
+                raise ValueError(f"{role}.gpus must be 0 or 1: ZeRO-3 ranks cannot share a GPU")
+        return self
+
+    @property
+    def layout(self) -> Layout:
+        return {role: getattr(self, role) for role in _KINDS if role in type(self).model_fields}
+
+
+def train_on_roles(recipe: RlRecipe, placement: Placement, session: Session) -> None:
+    Capacity.of_cluster().require(placement.layout)
+    for restarts_left in reversed(range(_RESTARTS + 1)):
+        try:
+            fit(recipe, session, partial(remote_roles, placement))
+            return
+        except (RayActorError, OutOfMemoryError) as error:
+            if not restarts_left:
+                raise PvdxError(
+                    f"Workers keep dying, perhaps for lack of memory: {error}"
+                ) from None
+            say("A worker died. Going on from the last checkpoint.")
+
+
+@contextmanager
+def remote_roles(
+    placement: Placement, folder: Path, card: ModelCard, recipe: RlRecipe, session: Session
+) -> Iterator[Roles]:
+    """`folder` is the driver's copy of the model. Each worker fetches its own."""
+    layout = placement.layout
+    with reserved(layout, placement.wait_seconds) as places:
+        groups = {role: Group(workers, places[role]) for role, workers in layout.items()}
+        actor, rollout = groups["actor"], groups["rollout"]
+        try:
+            starts = [
+                call
+                for role, group in groups.items()
+                for call in group.start(
+                    _KINDS[role], card, recipe, session, sharded=role in _SHARDED
+                )
+            ]
+            gather(starts)
+            _link(actor, rollout, whole_gpus=min(placement.actor.gpus, placement.rollout.gpus) >= 1)
+            sync = partial(_sync, actor, rollout)
+            yield Roles(actor, groups["reference"], rollout, sync, groups.get("critic"))
+        except RayTaskError:
+            # A collective fails on the survivors, often before Ray reports who died.
+            calls = [
+                member.device.remote() for group in groups.values() for member in group.members
+            ]
+            ray.get(ray.wait(calls, num_returns=len(calls), timeout=_ROLL_CALL_SECONDS)[0])
+            raise
+
+
+def _link(actor: Group, rollout: Group, whole_gpus: bool) -> None:
+    """NCCL refuses two ranks on one GPU, so roles that may share a card use gloo."""
+    members, meeting = [actor.members[0], *rollout.members], actor.meeting()
+    devices = set(gather([member.device.remote() for member in members]))
+    backend = "nccl" if whole_gpus and devices == {"cuda"} else "gloo"
+    size = len(members)
+    gather([member.link.remote(meeting, n, size, backend) for n, member in enumerate(members)])
+
+
+def _sync(actor: Group, rollout: Group) -> None:
+    sends = [member.send_weights.remote(rank == 0) for rank, member in enumerate(actor.members)]
+    gather([*sends, *(member.receive_weights.remote() for member in rollout.members)])

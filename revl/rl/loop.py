@@ -1,0 +1,144 @@
+"""The one loop of RLOO and PPO: send the weights, sample, reward, score, update."""
+
+import math
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from pvdx.errors import PvdxError
+from pvdx.model_card import ModelCard
+from pvdx.runs.checkpoints import Checkpoints
+from pvdx.runs.session import Session
+from pvdx.schema import Strict
+from revl.model.settings import Settings
+from revl.prompts import Codec
+from revl.rl.metrics import Metrics, timed
+from revl.rl.recipe import PpoRecipe, RlRecipe
+from revl.rl.rewards import load_reward
+from revl.rl.roles import Roles, begin
+from revl.rl.rollouts import Batch, Rollouts
+from revl.rl.tasks import ImageTask, Task, TextTask
+from revl.rl.update import learn
+from revl.rl.workers import local_roles
+
+OpenRoles = Callable[[Path, ModelCard, RlRecipe, Session], AbstractContextManager[Roles]]
+
+_PROGRESS = "progress.json"
+
+
+class Progress(Strict):
+    """The loop's part of a checkpoint. The data position and all draws follow from the step."""
+
+    step: int = 0
+    updates: int = 0
+    """The steps in which some answers earned more than others."""
+    before: dict[str, float]
+
+
+def fit(recipe: RlRecipe, session: Session, open_roles: OpenRoles = local_roles) -> None:
+    """Train the model given by `--from`, from the last checkpoint to the exported model."""
+    if session.start_from is None:
+        raise PvdxError("Give --from the run to continue: rsft before rloo, and rloo before ppo.")
+    card, reward = (
+        _card(ModelCard.read(session.start_from), session),
+        load_reward(recipe.reward_name),
+    )
+    with session.start_from.reading() as folder:
+        codec, dataset = Codec(folder, card), session.dataset
+        task: Task = (
+            ImageTask(dataset, codec, recipe)
+            if isinstance(recipe, PpoRecipe)
+            else TextTask(dataset, codec, recipe)
+        )
+        with open_roles(folder, card, recipe, session) as roles:
+            roles.actor.export(Loop(Rollouts(roles, task, reward, recipe), session).train())
+
+
+class Loop:
+    def __init__(self, rollouts: Rollouts, session: Session) -> None:
+        self._rollouts, self._session = rollouts, session
+        self._roles, self._recipe = roles, recipe = rollouts.roles, rollouts.recipe
+        steps = math.ceil(recipe.epochs * len(rollouts.task) / recipe.prompts)
+        self._steps = min(steps, recipe.steps or steps)
+        writers = [writer for trainer in roles.trainers for writer in trainer.writers]
+        self._checkpoints = Checkpoints(session.checkpoints.folder, ("loop", *writers))
+        self._ahead: Future[Batch] | None = None
+
+    def train(self) -> Metrics:
+        """Returns the scores for the model's card."""
+        progress = self._resume()
+        for step in range(progress.step + 1, self._steps + 1):
+            saves = step % self._recipe.checkpoint_every == 0 or step == self._steps
+            # Nothing is in flight at a checkpoint, so a resumed run equals an unbroken one.
+            metrics = self.step(step, overlap=self._recipe.overlap and not saves)
+            updates = progress.updates + bool(metrics["advantaged"])
+            progress = Progress(step=step, updates=updates, before=progress.before)
+            if saves:
+                self._save(progress)
+        self._roles.sync()
+        before = {f"{name}_before": value for name, value in progress.before.items()}
+        return before | self._validate(self._steps) | {"updates": progress.updates}
+
+    def step(self, step: int, overlap: bool) -> Metrics:
+        """With `overlap`, the next step's answers are sampled while this one's are learnt from."""
+        rollouts, seconds = self._rollouts, Metrics()
+        with timed(seconds, "wait"):
+            stale = self._ahead.result() if self._ahead else None
+        with timed(seconds, "sync"):
+            self._roles.sync()
+        with timed(seconds, "encode"):
+            cases = [] if stale else rollouts.cases(step)
+            following = rollouts.cases(step + 1) if overlap else []
+        batch = stale or rollouts.for_training(cases, step)
+        self._ahead = begin(rollouts.for_training, following, step + 1) if overlap else None
+
+        metrics = batch.metrics | learn(self._roles, batch.episodes, self._recipe) | seconds
+        metrics["staleness"] = float(bool(stale))
+        self._session.report(step, self._steps, {**metrics, "answer": batch.example})
+        if not stale and (gap := metrics["probability_gap"]) > self._recipe.max_probability_gap:
+            raise PvdxError(
+                f"On the same weights, the engine's token probabilities are {gap:.3f} from the "
+                "actor's on average, so updates would be biased. Try precision=float32 or "
+                "engine=transformers, or accept it with a higher max_probability_gap."
+            )
+        return metrics
+
+    def _validate(self, step: int) -> Metrics:
+        if not self._rollouts.task.validation:
+            return {}
+        batch = self._rollouts.for_validation()
+        scores = {
+            "val_reward": batch.metrics["reward"],
+            "val_answer_accuracy": batch.metrics["accuracy"],
+        }
+        self._session.report(step, self._steps, {**scores, "val_answer": batch.example})
+        return scores
+
+    def _save(self, progress: Progress) -> None:
+        for trainer in self._roles.trainers:
+            trainer.save(self._checkpoints, progress.step)
+        with self._checkpoints.saving(progress.step, "loop") as folder:
+            (folder / _PROGRESS).write_text(progress.model_dump_json())
+
+    def _resume(self) -> Progress:
+        if (step := self._checkpoints.latest()) is None:
+            return Progress(before=self._validate(0))
+        for trainer in self._roles.trainers:
+            trainer.load(self._checkpoints, step)
+        with self._checkpoints.loading(step, "loop") as folder:
+            return Progress.model_validate_json((folder / _PROGRESS).read_bytes())
+
+
+def _card(earlier: ModelCard, session: Session) -> ModelCard:
+    """The card of the model to come, if the earlier model can learn from this dataset."""
+    info, start = session.dataset.info, session.start_from
+    if not Settings.of(earlier).reasons:
+        raise PvdxError(f"{start} was trained on labels alone. Start from a `pvdx train rsft` run.")
+    if (earlier.taxonomy.names, earlier.unit) != (info.taxonomy.names, info.unit):
+        raise PvdxError(
+            f"{start} knows a {earlier.unit} as {', '.join(earlier.taxonomy.names)}, but the "
+            f"dataset has a {info.unit} as {', '.join(info.taxonomy.names)}. "
+            "Run `pvdx train rsft` on this dataset first."
+        )
+    return session.card("reasoning", earlier.base_model, settings=earlier.settings)
