@@ -35,10 +35,12 @@ def compose(sample: Sample, taxonomy: Taxonomy) -> Rationale:
     response = Response(
         observation=_sentence(observation),
         comparison=_sentence(_compare(defect, seen.mark, rng)),
-        causes=_sentence(_weigh(defect, rivals, rng)),
+        causes=_sentence(_weigh(defect, [r for r in rivals if r.name != taxonomy.clean], rng)),
         label=defect.name,
         probabilities=_targets(defect, rivals, seen, is_clean),
-        prevalence=_sentence(f"it is {defect.prevalence or 'of unrecorded frequency'}"),
+        prevalence=_sentence(
+            f"it is {defect.prevalence}" if defect.prevalence else "no frequency is recorded"
+        ),
         mechanism=_sentence(f"mechanism: {rng.choice(mechanisms)}"),
         evidence=_sentence(evidence),
         cause=_sentence(mechanisms[0]),
@@ -55,7 +57,7 @@ def describe(seen: Measurement, is_clean: bool, rng: Random) -> tuple[str, str]:
             (seen.unevenness > 0.05) + (seen.unevenness > 0.12)
         ]
         wordings = (f"the {quantity} is {evenness}", f"overall the {quantity} is {evenness}")
-        full = rng.choice(wordings) + ("" if is_clean else "; no one mark stands out")
+        full = rng.choice(wordings) + ("" if is_clean else "; no single mark stands out")
         return full, f"{evenness} {quantity}"
     contrast = mark.contrast or 0
     tone = _TONES[seen.modality][contrast > 0] if abs(contrast) > _DETECTABLE else ""
@@ -101,8 +103,8 @@ def _weigh(defect: DefectClass, rivals: Sequence[DefectClass], rng: Random) -> s
     others = [min(r.mechanism, key=len) for r in rivals if r.mechanism]
     others = [other for other in others if other not in defect.mechanism][:2]
     if not others:
-        return f"the known cause is {own}"
-    return f"{own}, {rng.choice(['more than', 'rather than'])} {rng.choice(others)}"
+        return f"the known explanation is {own}"
+    return f"{own}{rng.choice([' is likelier than', ', rather than'])} {rng.choice(others)}"
 
 
 def _targets(

@@ -45,7 +45,7 @@ def contrast(image: NDArray[np.uint8], mask: NDArray[np.bool_]) -> float | None:
         return blackout(image)
     reach = 2 * max(max(image.shape) // 40, 2) + 1
     around = cv2.dilate(mask.astype(np.uint8), np.ones((reach, reach), np.uint8)) > mask
-    return float(image[mask].mean() / max(image[around].mean(), 1) - 1)
+    return float(image[mask].mean() / max(float(np.median(image[around])), 1) - 1)
 
 
 def _annotated(note: Annotation, image: NDArray[np.uint8]) -> Mark | None:

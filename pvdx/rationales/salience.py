@@ -11,13 +11,14 @@ from pvdx.domain import Picture, Pixels
 from pvdx.images.preprocess import grey, resize
 from pvdx.rationales.marks import Mark
 
-Map = NDArray[np.float32]
+Map = NDArray[np.floating]
 
 _SIDE, _SMALLEST_SIDE = 160, 16
 _MARGIN = 0.07
 _LINE_PX = 21
 _PITCHES_PX = range(5, 11)
-_STANDS_OUT = 1.0
+_STANDS_OUT = {"el": 1.0, "ir": 0.55, "rgb": 1.0}
+"""Thermal images have no grain to hide a mark in."""
 _FAULTS = {"el": np.negative, "ir": np.positive, "rgb": np.abs}
 """EL faults are dark, thermal ones warm, and visible ones either."""
 
@@ -32,7 +33,7 @@ def most_salient(picture: Picture) -> Mark | None:
         return Mark.of_mask(np.ones((height, width), bool), loss)
     candidates = _candidates(resize(image, height, width), _FAULTS[picture.modality])
     score, departure = max(candidates, key=lambda candidate: candidate[0].max())
-    if score.max() < _STANDS_OUT:
+    if score.max() < _STANDS_OUT[picture.modality]:
         return None
     _, regions = cv2.connectedComponents((score > 0.45 * score.max()).astype(np.uint8))
     mask = regions == regions.flat[score.argmax()]
@@ -59,7 +60,7 @@ def _candidates(image: Pixels, fault: Callable[[Map], Map]) -> Iterator[tuple[Ma
     # Busbars and cell gaps run through whole rows or columns, and so leave with their medians.
     rows = np.median(level, axis=1, keepdims=True)
     between = (level - rows) * _is_between_busbars(rows)
-    detail = between - np.median(between, axis=0, keepdims=True)
+    detail = (between - np.median(between, axis=0, keepdims=True)) * _interior(*image.shape)
     spots = _blur(detail, 0.012 * side)
     yield _score(fault(spots), 0.008) / 7, spots
     if side > 4 * _LINE_PX:

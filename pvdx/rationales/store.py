@@ -78,11 +78,13 @@ class Rationales(Mapping[str, Rationale]):
 
 
 def load(dataset: Dataset) -> Mapping[str, Rationale]:
+    """Works on any dataset, whether or not `pvdx rationales` has been run on it."""
     return Rationales(dataset)
 
 
 def _digest(sample: Sample) -> str:
-    digest = hashlib.sha256(repr((sample.label, sample.annotations)).encode())
+    boxes = [(note.label, note.box) for note in sample.annotations]
+    digest = hashlib.sha256(repr((sample.label, boxes)).encode())
     for image in sample.images.values():
         digest.update(image)
     return digest.hexdigest()[:16]

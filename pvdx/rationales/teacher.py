@@ -90,7 +90,8 @@ class Teacher:
             "Action": "".join(defect.action[:1]),
         }
         question = "\n".join(f"{name}: {note}" for name, note in notes.items() if note)
-        image, rejections = image_uri(picture.pixels, _IMAGE_SIDE), []
+        image = image_uri(picture.pixels, _IMAGE_SIDE)
+        rejections: list[Rejection] = []
         for _ in range(ATTEMPTS):
             outcome = screened(self._ask(question, image), defect.name, taxonomy)
             if isinstance(outcome, Response):

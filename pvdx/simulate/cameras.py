@@ -58,7 +58,8 @@ def _busbars(cell: Cell) -> Field:
 
 
 def _paint(image: Field, colour: tuple[float, float, float], opacity: np.ndarray) -> Field:
-    return image + opacity.astype(np.float32).clip(0, 1)[..., None] * (np.float32(colour) - image)
+    share = opacity.astype(np.float32).clip(0, 1)[..., None]
+    return image + share * (np.array(colour, np.float32) - image)
 
 
 def _misalign(image: Field, rng: Generator) -> Field:

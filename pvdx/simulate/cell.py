@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pvdx.domain import Pixels
 from pvdx.images.preprocess import grey, resize
 
-Field = NDArray[np.float32]
+Field = NDArray[np.floating]
 """One value for each pixel of the cell."""
 
 
@@ -64,8 +64,8 @@ class Cell:
         off_x, off_y = np.abs(x - 0.5), np.abs(y - 0.5)
         chamfer = 1 if multicrystalline else rng.uniform(0.87, 0.92)
         wafer = (np.maximum(off_x, off_y) < rng.uniform(0.475, 0.49)) & (off_x + off_y < chamfer)
-        glow = blur(glow * (0.3 + 0.7 * wafer), size / 300)
-        return cls((glow + rng.normal(0, 0.008, glow.shape).astype(np.float32)).clip(0, 1))
+        noise = rng.normal(0, 0.008, glow.shape).astype(np.float32)
+        return cls((blur(glow * (0.3 + 0.7 * wafer), size / 300) + noise).clip(0, 1))
 
     @property
     def size(self) -> int:

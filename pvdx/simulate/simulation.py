@@ -22,7 +22,7 @@ from pvdx.taxonomy import Taxonomy
 SIZES = range(32, 2049)
 
 # 70/15/15, in an order that gives a small dataset every class in every split.
-_SPLIT_CYCLE: tuple[Split, ...] = (2 * (*SPLITS, *["train"] * 4)) + (*SPLITS, *["train"] * 3)
+_SPLIT_CYCLE = ((SPLITS + SPLITS[:1] * 4) * 3)[:20]
 _MAX_OVERLAP = 0.05
 _ATTEMPTS = 8
 

@@ -1,3 +1,4 @@
+import hashlib
 import json
 import re
 import threading
@@ -7,13 +8,14 @@ from pathlib import Path
 
 import pytest
 
+from pvdx.data.augment import Augmentation
 from pvdx.data.dataset import Dataset
 from pvdx.data.writer import write_dataset
 from pvdx.errors import PvdxError
 from pvdx.outputs import claim
 from pvdx.rationales import load, scenarios
 from ray_jobs import rationales as job
-from tests.pvdx.test_response import RESPONSE
+from tests.pvdx.test_response import RESPONSE, TEXT
 
 KEY = "sk-made-up-for-this-test"
 
@@ -116,6 +118,17 @@ def test_a_damaged_line_is_named(pvdx, dataset, old, new, cause):
     file.write_text(file.read_text().replace(old, new, 1))
     with pytest.raises(PvdxError, match=cause):
         load(Dataset.open(dataset))
+
+
+def test_a_line_of_format_1_still_loads(dataset):
+    opened = Dataset.open(dataset)
+    digest = hashlib.sha256(b"('crack', [])" + opened.samples()[1].images["el"]).hexdigest()[:16]
+    mark = {"centre": [0.5, 0.1], "span": 0.3, "cover": 0.01, "shape": "line", "contrast": -0.2}
+    line = {"id": "cell1", "digest": digest, "author": "wise", "text": TEXT, "mark": mark}
+    file = opened.location / "rationales/train.jsonl"
+    file.write_text("\N{BYTE ORDER MARK}" + json.dumps({"format_version": 1, **line}) + "\r\n\r\n")
+    flipped = load(opened)["cell1"].response(Augmentation(flip_vertical=True))
+    assert flipped.observation == "A dark line at the bottom."
 
 
 def test_a_second_job_is_refused(pvdx, dataset):

@@ -60,7 +60,7 @@ def test_no_place_is_invented_for_a_defect_that_does_not_show():
     for unseen in (blank, replace(sample, annotations=(note,))):
         rationale = compose(unseen, REVL8)
         assert rationale.mark is None
-        assert "no one mark stands out" in rationale.upright.observation
+        assert "no single mark stands out" in rationale.upright.observation
 
 
 def test_without_masks_places_match_far_more_often_than_shuffled_ones():
