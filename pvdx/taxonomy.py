@@ -4,7 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Literal, Self
 
@@ -20,6 +20,7 @@ BUILT_IN = Path(__file__).parent / "taxonomies"
 Flip = Literal["horizontal", "vertical"]
 
 
+@lru_cache(4096)
 def label_key(label: str) -> str:
     """What is left of a label without its case, spacing and punctuation."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", label).casefold())

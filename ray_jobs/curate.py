@@ -3,7 +3,6 @@
 import logging
 import os
 import pickle
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -15,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pvdx.data.audit import Audit
-from pvdx.data.curation.job import curate_dataset, plan_curation
+from pvdx.data.curation.job import Plan, curate_dataset, plan_curation
 from pvdx.data.curation.options import Options
 from pvdx.data.dataset import Dataset
 from pvdx.domain import Pixels
@@ -42,7 +41,7 @@ def curate(
     plan = plan_curation(list(map(str, sources)), out, Options.parse(options, "Options"))
     with claim(out, "curate"), ExitStack() as held:
         engine: Engine = _on_threads
-        if _has_cluster() or plan.images >= RAY_FROM_IMAGES or plan.bytes >= RAY_FROM_BYTES:
+        if _is_worth_ray(plan):
             from ray_jobs.cluster import connect
 
             held.enter_context(connect())
@@ -50,10 +49,10 @@ def curate(
         return curate_dataset(plan, out, partial(_with_progress, engine), _align)
 
 
-def _has_cluster() -> bool:
-    return "RAY_ADDRESS" in os.environ or (
-        "ray" in sys.modules and sys.modules["ray"].is_initialized()
-    )
+def _is_worth_ray(plan: Plan) -> bool:
+    """A submitted job always is: its driver may sit on a head node that is meant to do no work."""
+    is_large = plan.images >= RAY_FROM_IMAGES or plan.bytes >= RAY_FROM_BYTES
+    return is_large or "RAY_ADDRESS" in os.environ
 
 
 def _align(fixed: Pixels, moving: Pixels) -> tuple[Pixels, NDArray[np.float32]]:

@@ -94,8 +94,8 @@ def finish_dataset(
         },
     )
     write_card(Dataset(out, info), counts, modalities, audit)
-    (out / AUDIT).write_text(audit.model_dump_json(indent=1))
     dataset = Dataset.publish(out, info)
+    (out / AUDIT).write_text(audit.model_dump_json(indent=1))
     for name in (out / PARTS).files():
         if f"{PARTS}/{name}" not in names:
             (out / PARTS / name).remove()

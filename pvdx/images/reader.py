@@ -1,8 +1,9 @@
 """The one image reader: a file becomes upright 8-bit pixels, and degrees if it has them."""
 
 import io
+import logging
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -31,6 +32,7 @@ _PNG_DEPTH_AT = 24
 # Our own limit and messages take the place of these libraries' warnings.
 PIL.Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 warnings.filterwarnings("ignore", module=r"PIL\.(Image|TiffImagePlugin|JpegImagePlugin)")
+logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 
@@ -118,10 +120,12 @@ def _tiff(data: bytes, max_pixels: int) -> Image:
     with tifffile.TiffFile(io.BytesIO(data)) as tiff:
         page = tiff.pages.first
         _check_pixels(page.imagewidth * page.imagelength, max_pixels)
+        # Pillow and OpenCV both turn a TIFF upright themselves.
+        tagged = page.tags.valueof("Orientation", 1)
+        orientation = int(tagged) if tagged in exif.ORIENTATIONS else 1
         if page.bitspersample <= 8:
-            return _picture(data, max_pixels)
-        orientation = int(page.tags.valueof("Orientation", 1))
-    values = _deep_values(data)  # libtiff's reader in OpenCV turns it upright.
+            return replace(_picture(data, max_pixels), orientation=orientation)
+    values = _deep_values(data)
     degrees = values.dtype.kind == "f" and values.ndim == 2 and are_degrees(values)
     temperatures = values.astype(np.float32) if degrees else None
     return Image(_grey_if_colourless(to_8_bits(values)), temperatures, orientation=orientation)

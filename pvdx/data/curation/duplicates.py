@@ -15,11 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pvdx.domain import Pixels
-from pvdx.images.preprocess import grey
+from pvdx.images.preprocess import grey, resize
 
 Thumbnail = NDArray[np.float32]
 
 _SIDE = 32
+_FINE = 512
 _FREQUENCIES = 6
 _UPPER = np.triu(np.ones((_FREQUENCIES, _FREQUENCIES), bool))
 _NEIGHBOURS = 12
@@ -43,15 +44,16 @@ class Signature:
     @classmethod
     def of(cls, pixels: Pixels) -> Self:
         luma = grey(pixels)
-        while min(luma.shape) > 2048:  # Floats of a whole large photo would take gigabytes.
-            luma = cv2.resize(luma, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        if luma.size > 4 * _FINE**2:  # Floats of a whole photo are slow, and may take gigabytes.
+            luma = resize(luma, _FINE, _FINE)
         thumbnail = cv2.resize(
             luma.astype(np.float32), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA
         )
         # A flip changes only the signs of cosine terms, and a turn also swaps their two axes.
         sizes = np.abs(cv2.dct(thumbnail)[:_FREQUENCIES, :_FREQUENCIES]) / _SIDE
         spectrum = np.where(_UPPER, np.maximum(sizes, sizes.T), np.minimum(sizes, sizes.T))
-        record = np.array((thumbnail, luma.size, pixels.ndim == 3), _RECORD)
+        spectrum[0, 0] /= 2  # Converting colours shifts the mean a little.
+        record = np.array((thumbnail, pixels.shape[0] * pixels.shape[1], pixels.ndim == 3), _RECORD)
         return cls(spectrum.tobytes(), record.tobytes())
 
 
@@ -127,7 +129,8 @@ def _differences(ours: Thumbnail, theirs: Thumbnail) -> Thumbnail:
 def _is_compression(difference: Thumbnail, ours: np.void, theirs: np.void, contrast: float) -> bool:
     """JPEG's errors average out as an image shrinks. Those of resampling grow with its contrast."""
     shrunk_by = np.sqrt(min(ours["pixels"], theirs["pixels"])) / _SIDE
-    resampled = ours["pixels"] != theirs["pixels"] or ours["colour"]
-    tolerances = _TOLERANCES @ (1, 1 / shrunk_by, contrast * resampled)
+    # Colour photos have often been resampled more than once, and seldom look alike by chance.
+    resamplings = 2 if ours["colour"] else ours["pixels"] != theirs["pixels"]
+    tolerances = _TOLERANCES @ (1, 1 / shrunk_by, contrast * resamplings)
     spreads = difference.std(), cv2.blur(difference, (5, 5)).std()
     return bool((spreads <= tolerances).all())

@@ -62,7 +62,7 @@ class Intake:
             self._set_allowed_splits(taken)
             if bare := sum(not plan.entry.every_label for plan in taken):
                 self.notes.append(
-                    f"{origin}: {bare} images with no annotation are taken to be "
+                    f"{origin}: images with no annotation ({bare}) are taken to be "
                     f"{self.labels.taxonomy.clean}; `--unannotated skip` leaves them out."
                 )
 

@@ -67,8 +67,8 @@ def curate_dataset(
     plan: Plan, out: Location, spread: Mapper, align: Align
 ) -> tuple[Dataset, Audit]:
     options = plan.options
-    earlier = _earlier_splits(out, options)
     intake = Intake(plan.labels, options)
+    earlier = _earlier_splits(out, options, intake.notes)
     modalities = options.modality * len(plan.sources) or (None,) * len(plan.sources)
     for (origin, source), modality in zip(plan.sources.items(), modalities, strict=False):
         intake.take(origin, source, modality, spread)
@@ -116,17 +116,21 @@ def _cost(plan: Planned) -> int:
     return entry_bytes(plan.entry) + _REGISTRATION_BYTES * (len(plan.entry.files) - 1)
 
 
-def _earlier_splits(out: Location, options: Options) -> dict[str, Split]:
-    """By the digest of each image. Another seed or --splits asks for a new split."""
+def _earlier_splits(out: Location, options: Options, notes: list[str]) -> dict[str, Split]:
+    """By sample id. Another seed or --splits asks for a new split of the same `out`."""
     if options.extends:
-        dataset = Dataset.open(options.extends)
-    elif (out / INFO).is_file():
-        dataset, audit = Dataset.open(out), Audit.from_json((out / AUDIT).read_bytes(), out / AUDIT)
-        if (audit.seed, audit.splits) != (options.seed, options.splits):
-            return {}
-    else:
+        return Dataset.open(options.extends).splits_by_id()
+    if not (out / INFO).is_file():
         return {}
-    return dataset.splits_by_id()
+    dataset = Dataset.open(out)
+    try:
+        audit = Audit.from_json((out / AUDIT).read_bytes(), out / AUDIT)
+        if (audit.seed, audit.splits) == (options.seed, options.splits):
+            return dataset.splits_by_id()
+        notes.append("--seed or --splits has changed, so images may change their split.")
+    except PvdxError:
+        notes.append("The dataset that was here is damaged, so images may change their split.")
+    return {}
 
 
 def _group(

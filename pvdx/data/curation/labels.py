@@ -98,7 +98,8 @@ def _check_known(taxonomy: Taxonomy, examples: Mapping[str, Entry]) -> None:
     unknown = [label for label in examples if not taxonomy.find(label)]
     if unknown:
         lines = [
-            f"  {label!r}, as on {examples[label].name}; nearest: {', '.join(taxonomy.nearest(label))}"
+            f"  {label!r}, as on {examples[label].name}; "
+            f"nearest: {', '.join(taxonomy.nearest(label))}"
             for label in unknown[:_NAMED]
         ]
         raise PvdxError(

@@ -18,7 +18,7 @@ CREDIT = (
 )
 FOLDS = 5
 _BLOCK = 120
-_LEAST_CELLS = 1000
+LEAST_CELLS = 1000
 _CELL = re.compile(r"(?:^|[/\\])cell(\d{4})\.png$")
 _ROW = re.compile(r"(\S+)\s+([01](?:\.\d*)?)\s+(?:mono|poly)")
 # Probabilities are thirds, written out to any number of places.
@@ -63,7 +63,7 @@ def credited(source: Source) -> Source:
 
 def is_most_of_elpv(source: Source) -> bool:
     names = [entry.name for entry in source.entries]
-    if len(names) < _LEAST_CELLS or not are_cells(names):
+    if len(names) < LEAST_CELLS or not are_cells(names):
         return False
     png_size = source.entries[0].files[0].location.read_bytes()[16:24]
     return png_size == (300).to_bytes(4) * 2

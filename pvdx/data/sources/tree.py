@@ -1,13 +1,14 @@
 """The files of a source, and which of them a label file means."""
 
 import json
-import os
+import operator
 import posixpath
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 from pvdx.data.audit import Skipped
@@ -188,6 +189,11 @@ def _index(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     return dict(index)
 
 
+def _shared(first: Sequence[str], second: Sequence[str]) -> int:
+    """How many leading parts two paths have in common."""
+    return sum(1 for _ in takewhile(bool, map(operator.eq, first, second)))
+
+
 def _nearest(paths: Sequence[str], reference: str, label_file: str) -> str | None:
     """None if two are equally near: a wrong image is worse than a missing one."""
     if len(paths) < 2:
@@ -197,9 +203,9 @@ def _nearest(paths: Sequence[str], reference: str, label_file: str) -> str | Non
 
     def nearness(path: str) -> tuple[int, bool, int, int]:
         parts = path.split("/")
-        ending = os.path.commonprefix([_folded(path).split("/")[::-1], reference.split("/")[::-1]])
-        start = os.path.commonprefix([parts[:-1], folders])
-        return len(ending), split_of(path) == split, len(start), len({*parts} & {*folders})
+        ending = _shared(_folded(path).split("/")[::-1], reference.split("/")[::-1])
+        start = _shared(parts[:-1], folders)
+        return ending, split_of(path) == split, start, len({*parts} & {*folders})
 
     best, second, *_ = sorted(paths, key=nearness, reverse=True)
     return best if nearness(best) > nearness(second) else None
