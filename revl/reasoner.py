@@ -139,7 +139,7 @@ class Reasoner:
         if not sights or self.views == 1:
             return 1 - len(sights)
         full, *crops = (sight.label for sight in sights)
-        return crops_wanted(full, crops, self.card.taxonomy.clean or "")
+        return crops_wanted(full, tuple(crops), self.card.taxonomy.clean or "")
 
     def _see(self, views: Sequence[tuple[Picture, int]], weigh: bool = False) -> list[Sight]:
         size, sights = _PICTURES_AT_ONCE * VIEWS, []

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import combinations_with_replacement
 
 CROPS = 5
@@ -23,7 +24,8 @@ def is_settled(full: str, crops: Sequence[str], clean: str) -> bool:
     return len({vote(full, [*crops, *rest], clean) for rest in unseen}) == 1
 
 
-def crops_wanted(full: str, crops: Sequence[str], clean: str) -> int:
+@lru_cache(4096)
+def crops_wanted(full: str, crops: tuple[str, ...], clean: str) -> int:
     """The fewest further crops that could settle the vote, so that none is seen in vain."""
     return next(
         count

@@ -4,17 +4,18 @@ cpu:
   workers: {count: 1, cpus: 1}
   zero3: true
   image_size: 192
-  tower_layers: 6
+  tower_layers: 4
+  align_images: 560
   vision: connector
   lora_rank: 16
   augmentations: 0
   lr: 0.002
-  batch_size: 12
-  rationale_share: 0.15
+  batch_size: 8
+  rationale_share: 0.125
+  look_weight: 5
   micro_tokens: 1024
-  epochs: 3
-  steps: 50
-  checkpoint_every: 25
+  steps: 70
+  checkpoint_every: 35
   watch_images: 8
   val_images: 100
   vote_images: 20

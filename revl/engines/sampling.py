@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pvdx.errors import PvdxError
 from revl.engines.engine import Request
 
 _CONTEXTS = (4, 2, 1)
@@ -22,6 +23,11 @@ def choose(logits: Tensor, request: Request, position: int) -> tuple[int, Tensor
         logits, kept = torch.full_like(logits, -torch.inf), logits[allowed]
         logits[allowed] = kept
     log_probs = (logits / (request.temperature or 1)).log_softmax(-1)
+    if log_probs[0].isnan():
+        raise PvdxError(
+            "The reasoning model's output is not a number. Its weights are damaged, or it was "
+            "trained at too high a learning rate."
+        )
     if not request.temperature:
         return int(log_probs.argmax()), log_probs
     if request.top_p < 1:

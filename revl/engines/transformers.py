@@ -140,7 +140,7 @@ class TransformersEngine(Engine):
         self._tree.release(set(np.flatnonzero(self._last_used <= cutoff).tolist()))
 
     def _accept(self, ticket: Ticket, span: Span, logits: Tensor) -> bool:
-        """Take tokens for as long as the guesses were right. Returns whether the request is done."""
+        """Take tokens for as long as the guesses were right. Returns whether that ends it."""
         request, sequence = ticket.request, self._running[ticket]
         tokens, start, done = sequence.tokens, len(sequence.tokens), False
         for row in logits:

@@ -1,5 +1,6 @@
 """Scripts that write a response: constrained for diagnosis, or left to the model."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,7 +17,8 @@ MAX_TOKENS = 768
 CLASS_SLOT = next(index for index, slot in enumerate(LAYOUT) if slot.kind == "label")
 
 _LINE_TOKENS = MAX_TOKENS // len(LAYOUT) - 8  # leaves room for the fixed text
-_ATTEMPTS = 3
+_LINE_END = re.compile("[\n<%]")
+"""A free line ends at a line break, and before a tag or a percentage of its own."""
 
 Logits = NDArray[np.float64]
 """One for each class of the taxonomy."""
@@ -54,7 +56,7 @@ class Rollout:
     sampled: tuple[bool, ...]
     """False where code inserted the token; such tokens count in no loss, ratio or KL."""
     look: Logits | None
-    """The first look's log-probabilities. Its token is the first, and is drawn among the classes."""
+    """The first look's log-probabilities. Its token comes first, drawn among the classes."""
     text: str
     """What follows the first look."""
     finished: bool
@@ -66,11 +68,9 @@ class Writer:
 
     @cached_property
     def _line_ends(self) -> frozenset[int]:
-        """A free line ends at a line break, and before a tag or a percentage of its own."""
-        ends = {
-            i for i, text in enumerate(self.codec.vocabulary) if not set(text).isdisjoint("\n<%")
-        }
-        return frozenset({*ends, self.codec.end})
+        return frozenset(
+            i for i, text in enumerate(self.codec.vocabulary) if _LINE_END.search(text)
+        )
 
     @cached_property
     def _spellings(self) -> list[Tokens]:
@@ -115,17 +115,10 @@ class Writer:
         draft.on_text(END)
 
     def _line(self, draft: Draft, slot: Slot) -> Script[None]:
-        before, line = draft.tokens + self.codec.encode(slot.lead), ""
+        before = draft.tokens + self.codec.encode(slot.lead)
         request = draft.request(written=before, max_tokens=_LINE_TOKENS, stop=self._line_ends)
-        for attempt in range(1, _ATTEMPTS + 1):
-            completion = yield request
-            text = self.codec.decode(completion.tokens)
-            if line := " ".join(
-                text.partition("\n")[0].partition("<")[0].partition("%")[0].split()
-            ):
-                break
-            request = replace(request, temperature=1.0, seed=request.seed + attempt)
-        self.put(draft, slot, line)
+        text = self.codec.decode((yield request).tokens)
+        self.put(draft, slot, " ".join(_LINE_END.split(text)[0].split()) or "Not stated.")
 
     def _weigh(self, prompt: Prompt, before: Tokens, rest: dict[int, Tokens]) -> Script[Logits]:
         """Log-probabilities under decoding held to the spellings in `rest`: one pass per fork."""

@@ -160,7 +160,7 @@ class Policy(nn.Module):
         """With a temperature, the scores are those of the distribution that an engine samples."""
         targets = [token for row in rows for token in row.response]
         hidden = self.hidden(rows)
-        with self._autocast():
+        with self.autocast():
             return self.head(hidden, torch.tensor(targets).to(self.device, torch.long), temperature)
 
     def hidden(self, rows: Sequence[Row]) -> Tensor:
@@ -180,7 +180,7 @@ class Policy(nn.Module):
             self.family.positions(len(span.slots), span.prompt.image)[..., span.start :]
             for span in spans
         ]
-        with self._autocast():
+        with self.autocast():
             embeddings = self._embed(spans)
             heads_per_key = text.num_attention_heads // text.num_key_value_heads
             output = language(
@@ -195,7 +195,7 @@ class Policy(nn.Module):
     def encode(self, prompts: Iterable[Prompt]) -> list[Prompt]:
         """The prompts with their features attached, which hold while the tower is frozen."""
         prompts = list(prompts)
-        with self._autocast():
+        with self.autocast():
             features = self._features(prompts)
         return [replace(p, features=features[p.digest].cpu()) if p.image else p for p in prompts]
 
@@ -222,7 +222,11 @@ class Policy(nn.Module):
 
     def _features(self, prompts: Sequence[Prompt]) -> dict[str, Tensor]:
         """The tower's output by digest. Under ZeRO-3 a rank with no image works on a blank one."""
-        features = {p.digest: p.features.to(self.device) for p in prompts if p.features is not None}
+        features = {
+            p.digest: p.features.to(self.device, self.dtype)
+            for p in prompts
+            if p.features is not None
+        }
         tiles = {p.digest: p.tile for p in prompts if p.image and p.digest not in features}
         size = max(1, _PIXELS_AT_ONCE[self.device.type] // self.codec.settings.image_size**2)
         passes = -(-len(tiles) // size)
@@ -241,7 +245,7 @@ class Policy(nn.Module):
             features.update(zip(batch, output.to(self.dtype), strict=True))
         return features
 
-    def _autocast(self) -> AbstractContextManager[None]:
+    def autocast(self) -> AbstractContextManager[None]:
         """Lets float32 trainable weights work beside bfloat16 frozen ones."""
         mixed = self.tuning is not None and self.dtype == torch.bfloat16
         return torch.autocast(self.device.type, torch.bfloat16, enabled=mixed)

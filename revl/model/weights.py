@@ -27,9 +27,9 @@ def named_weights(policy: Policy, *, frozen: bool = False) -> Iterator[tuple[str
 def gathered(policy: Policy, weight: nn.Parameter) -> AbstractContextManager[object]:
     if not policy.sharded:
         return nullcontext()
-    from deepspeed.zero import GatheredParameters
+    from deepspeed import zero
 
-    return GatheredParameters(weight)
+    return zero.GatheredParameters(weight)
 
 
 def merged(

@@ -82,6 +82,10 @@ class Examples:
         whole = math.ceil(size * self._recipe.rationale_share)
         return [self._draw(step * size + n, n < whole) for n in range(rank, size, world_size)]
 
+    def first(self, count: int) -> list[Example]:
+        """The images that training starts with, at most an epoch of them."""
+        return [self._draw(n, whole=False) for n in range(min(count, self._epoch_length))]
+
     def _draw(self, position: int, whole: bool) -> Example:
         recipe, codec, taxonomy = self._recipe, self._codec, self._codec.card.taxonomy
         epoch, offset = divmod(position, self._epoch_length)

@@ -20,6 +20,7 @@ from revl.model.learner import make_learner, micro_batches
 from revl.model.policy import Policy, Row
 from revl.model.ranks import summed
 from revl.model.settings import Settings
+from revl.sft.alignment import align_connector
 from revl.sft.examples import Example, Examples, example
 from revl.sft.features import FeatureCache
 from revl.sft.recipe import SftRecipe
@@ -41,10 +42,13 @@ def cosine_schedule(step: int, steps: int, warmup: float) -> float:
 class Trainer:
     """One rank's share of the work on each batch."""
 
-    def __init__(self, policy: Policy, recipe: SftRecipe) -> None:
-        self.policy, self.recipe, self.learner = policy, recipe, make_learner(policy, recipe)
-        repeats = recipe.augmentations is not None
+    def __init__(self, policy: Policy, recipe: SftRecipe, align_on: Sequence[Example] = ()) -> None:
+        self.policy, self.recipe = policy, recipe
+        repeats = recipe.augmentations is not None and recipe.vision != "unfrozen"
         self.features = FeatureCache(policy, recipe.cache_gb * 2**30 * repeats)
+        if align_on:
+            align_connector(policy, self.features.attach(align_on))
+        self.learner = make_learner(policy, recipe)
 
     def step(self, batch: Sequence[Example], lr: float) -> dict[str, float]:
         metrics = self._score(batch, self.learner.backward)
@@ -85,7 +89,9 @@ def fit(recipe: SftRecipe, session: Session, reasons: bool = True) -> None:
         layers = None if session.start_from else recipe.tower_layers
         policy = Policy.for_training(folder, card, recipe, session.device, recipe.seed, layers)
         examples = Examples(session.dataset, policy.codec, recipe)
-        trainer, steps = Trainer(policy, recipe), examples.steps
+        aligns = recipe.vision != "frozen" and not session.start_from
+        trainer = Trainer(policy, recipe, examples.first(recipe.align_images * aligns))
+        steps = examples.steps
         if done := session.checkpoints.latest() or 0:
             with session.loading(done) as checkpoint:
                 trainer.learner.load(checkpoint)

@@ -16,6 +16,8 @@ class SftRecipe(Tuning):
     image_size: int = Field(672, ge=16, le=2048)
     tower_layers: int | None = Field(None, ge=1)
     """Keep only this many of the vision tower's layers."""
+    align_images: int = Field(0, ge=0, le=8192)
+    """Training images that give the connector a closed-form head start."""
     crop: float = Field(0.7, gt=0, le=1)
     crop_share: float = Field(0.2, ge=0, le=1)
     """Of examples that show a crop, where boxes or masks say what it holds."""

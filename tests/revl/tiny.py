@@ -37,9 +37,8 @@ def _tokenizer(end, special):
     taxonomy = Taxonomy.load("revl8")
     facts = [
         f" {line}"
-        for defect in taxonomy.classes
-        for line in (defect.name, defect.prevalence, *defect.appearance, *defect.mechanism)
-        + defect.action
+        for c in taxonomy.classes
+        for line in (c.name, c.prevalence, *c.appearance, *c.mechanism, *c.action)
     ]
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
@@ -133,10 +132,12 @@ RECIPE = {
     "vision": "unfrozen",
     "precision": "float32",
     "augmentations": 0,
-    "batch_size": 12,
-    "rationale_share": 0.25,
+    "batch_size": 6,
+    "rationale_share": 0.5,
+    "look_weight": 5,
     "epochs": 25,
     "lr": 5e-3,
+    "checkpoint_every": 1000,
     "watch_images": 0,
     "vote_images": 8,
 }

@@ -29,13 +29,13 @@ def test_the_papers_three_rules(full, crops, expected):
 def test_stopping_early_never_changes_the_vote():
     for full, *crops in product(".abc", repeat=6):
         seen = 0
-        while more := crops_wanted(full, crops[:seen], "."):
+        while more := crops_wanted(full, tuple(crops[:seen]), "."):
             seen += more
         assert vote(full, crops[:seen] + [full] * (5 - seen), ".") == vote(full, crops, ".")
 
 
 def test_agreeing_views_settle_after_three_crops():
-    assert [crops_wanted("a", list(crops), ".") for crops in ("", "aaa", "...")] == [3, 0, 1]
+    assert [crops_wanted("a", tuple(crops), ".") for crops in ("", "aaa", "...")] == [3, 0, 1]
 
 
 def test_the_crops_of_a_square_image_are_distinct():
