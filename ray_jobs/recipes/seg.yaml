@@ -19,7 +19,7 @@ cpu:
   reuse: 10
   epochs: 8
   batch_size: 4
-  lr: 0.004
+  lr: 0.012
   checkpoint_every: 200
 
 gpu:
