@@ -1,0 +1,123 @@
+from contextlib import suppress
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pvdx.errors import PvdxError
+from pvdx.inspection.batch.manifest import read_manifest
+from pvdx.inspection.batch.survey import in_batches, list_survey
+from pvdx.inspection.findings import Identity
+from pvdx.inspection.inputs import read_name
+from pvdx.storage import Location
+from tests.pvdx.inspection.rules import sweep, write
+
+MANIFEST = """file,module,modality,serial,string,latitude,longitude,nameplate_w,irradiance
+shots/1.png,Süd 1,EL,007,S1,48.125,-11.5,400.5,
+shots/2.png,Süd 1,thermal,,,,,,850.5
+"""
+
+
+def listed(folder, *paths, **options):
+    survey = list_survey(
+        [folder / p for p in paths or [""]], Location.of(folder / "out"), **options
+    )
+    return {
+        planned.module.module: [
+            (file.name.removeprefix(f"{folder}/"), file.modality) for file in planned.module.files
+        ]
+        for planned in survey.modules
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("a/M7_EL.png", ("a/M7", "el")),
+        ("IR-0042.JPG", ("0042", "ir")),
+        ("row 3 visible 12.jpg", ("row 3 12", "rgb")),
+        ("site/Thermal/m1.tif", ("site/m1", "ir")),
+        ("DJI_0101_T.JPG", ("DJI_0101", "ir")),
+        ("m1/el.png", ("m1", "el")),
+        ("m1_I-V.csv", ("m1", "iv")),
+        ("block_IV.png", ("block_IV", None)),
+        ("panel_irregular_cell.png", ("panel_irregular_cell", None)),
+    ],
+)
+def test_a_name_gives_module_and_modality(name, expected):
+    assert read_name(name) == expected
+
+
+def test_a_folder_is_joined_by_name_with_each_file_once(tmp_path):
+    names = ["EL/m1.png", "m1_ir.JPG", "m1.csv", "m2.heic", "m2.xml", "._m1.png", "Thumbs.db"]
+    earlier = ["out/cells.csv", "old/findings.jsonl", "old/cells.csv"]
+    write(tmp_path, dict.fromkeys(names + earlier, b"x"))
+    assert listed(tmp_path, "", "EL/m1.png") == {
+        "m1": [("EL/m1.png", "el"), ("m1.csv", None), ("m1_ir.JPG", "ir")],
+        "m2": [("m2.heic", None)],
+    }
+    assert listed(tmp_path, "EL") == {"m1": [("EL/m1.png", "el")]}
+    assert listed(tmp_path, "m1_ir.JPG", "m1.csv", modality="rgb") == {
+        "m1": [("m1_ir.JPG", "rgb"), ("m1.csv", None)]
+    }
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        MANIFEST.encode(),
+        MANIFEST.replace("\n", "\r\n").replace("/", "\\").encode("utf-8-sig"),
+        MANIFEST.replace(",", ";").replace(".5", ",5").replace(".125", ",125").encode("cp1252"),
+        MANIFEST.replace(",", "\t").encode("utf-16"),
+        ("Survey of roof B\n\n" + MANIFEST.replace("irradiance", " Irradiance (W/m²)")).encode(),
+    ],
+)
+def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, saved):
+    write(tmp_path, {"list.csv": saved})
+    (planned,) = list_survey([tmp_path / "list.csv"], Location.of(tmp_path / "out")).modules
+    module = planned.module
+    assert module.module == "Süd 1"
+    assert module.identity == Identity(
+        serial="007", string="S1", gps=(48.125, -11.5), nameplate_w=400.5
+    )
+    assert [(file.name, file.modality, file.irradiance) for file in module.files] == [
+        (f"{tmp_path}/shots/1.png", "el", None),
+        (f"{tmp_path}/shots/2.png", "ir", 850.5),
+    ]
+
+
+def test_a_folder_takes_its_own_manifest_and_a_curve_is_not_one(tmp_path):
+    curve = b"File,sweep 12\n" + sweep()
+    files = {"manifest.csv": "el,iv,serial\na.png,b.csv,X\n", "b.csv": curve}
+    write(tmp_path, files | dict.fromkeys(["a.png", "z.png"], b"x"))
+    assert listed(tmp_path) == {"X": [("a.png", "el"), ("b.csv", "iv")], "z": [("z.png", None)]}
+    assert listed(tmp_path, "b.csv") == {"b": [("b.csv", None)]}
+
+
+@pytest.mark.parametrize(
+    ("manifest", "message"),
+    [
+        ("file,lat,lon\na.png,north,3", "line 2: latitude is 'north'"),
+        ("file,lat,lon\na.png,120,3", "line 2: gps"),
+        ("file,modality\na.png,uv", "line 2: modality is 'uv'"),
+        ("file,module\na.png,1\na.png,2", "two modules"),
+    ],
+)
+def test_a_wrong_manifest_says_where(tmp_path, manifest, message):
+    with pytest.raises(PvdxError, match=message):
+        listed(write(tmp_path, {"m.csv": manifest}), "m.csv")
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(st.integers(0, len(MANIFEST)), st.integers(0, 9), st.text(',;"\n\t.-e0:/ä\0', max_size=6))
+def test_a_damaged_manifest_is_read_or_refused(at, cut, noise):
+    damaged = MANIFEST[:at] + noise + MANIFEST[at + cut :]
+    with suppress(PvdxError):
+        assert len(read_manifest(damaged.encode(), Location.of("/m.csv"))) <= 2 + len(noise)
+
+
+def test_batches_keep_modules_whole_within_both_limits(tmp_path):
+    sizes = {"a_el.png": 1, "a_ir.png": 1, "b.png": 1, "c.png": 1, "d.png": 20, "e.png": 1}
+    write(tmp_path, {name: b"x" * size for name, size in sizes.items()})
+    batches = in_batches(list_survey([tmp_path], Location.of("/out")).modules, files=3, size=10)
+    assert ["".join(p.module.module for p in batch) for batch in batches] == ["ab", "c", "d", "e"]

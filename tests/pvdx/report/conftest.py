@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+
+from pvdx.report import Report, card_scores, write_report
+from pvdx.storage import Location
+from tests.pvdx.inspection import rules
+
+MANIFEST = """file,module,serial,lat,lon
+big.png,<b>x</b>,=1+1,48.5,11.25
+big.csv,<b>x</b>
+heat.csv,<b>x</b>
+"""
+
+
+@pytest.fixture(scope="package")
+def out(tmp_path_factory):
+    """A module with every kind of file, a cracked cell, 30 clean ones and a broken file."""
+    folder = tmp_path_factory.mktemp("report")
+    files = {
+        "manifest.csv": MANIFEST,
+        "big.png": rules.png(rules.panel((2, 2), radius=20).pixels),
+        "big.csv": rules.sweep(),
+        "heat.csv": rules.matrix(np.full((20, 30), 40.0)),
+        "=1+1.png": rules.png(rules.cell(4)),
+        "<img src=x onerror=alert(1)>.png": b"broken",
+    }
+    files |= {f"ok{n:02}.png": rules.png(rules.cell()) for n in range(30)}
+    models = rules.Classifier(), rules.Outliner(provenance="simulated")
+    cards, out = [model.card for model in models], folder / "out"
+    with rules.surveyed(rules.write(folder / "in", files), out, models) as (survey, results):
+        cover = "Dach <Süd> & Co", "2026-05-04", {"Weather": "<clear>"}
+        report = Report(*cover, cards, card_scores(cards), results, survey.root)
+        write_report(report, Location.of(out))
+    return out
