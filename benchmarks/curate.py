@@ -41,7 +41,8 @@ def _crops(folder: Path, count: int) -> Path:
 def _watched(command: list[str], stdout: object) -> dict[str, float]:
     """Sums over the command and every process that it starts."""
     start, driver = time.perf_counter(), psutil.Popen(command, stdout=stdout)
-    cpu, peak, driver_peak = {}, 0, 0
+    cpu: dict[int, float] = {}
+    peak = driver_peak = 0
     while driver.poll() is None:
         with suppress(psutil.Error):
             processes = [driver, *driver.children(recursive=True)]

@@ -73,7 +73,8 @@ class Sample:
     def row(self) -> dict[str, Any]:
         fields = {name: value for name, value in vars(self).items() if name != "images"}
         annotations = [annotation.model_dump() for annotation in self.annotations]
-        return {**fields, **self.images, "annotations": annotations}
+        images = {str(modality): data for modality, data in self.images.items()}
+        return {**fields, **images, "annotations": annotations}
 
     @classmethod
     def from_row(cls, row: dict[str, Any]) -> Self:

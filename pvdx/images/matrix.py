@@ -34,9 +34,10 @@ def matrix_temperatures(data: bytes, name: str) -> NDArray[np.float32] | None:
     if min(width, height) < _LEAST_SIDE:
         return None
     first = next(i for i, row in enumerate(table.rows) if len(row) == width)
-    if len(table.rows[-1]) != width and table.number(table.rows[-1][0]) is not None:
-        return None  # Cut short.
-    rows = [[table.number(cell) for cell in row] for row in table.rows[first:] if len(row) == width]
+    rows = [[table.number(cell) for cell in row] for row in table.rows[first:]]
+    if any(len(row) != width and 2 * row.count(None) < len(row) for row in rows):
+        return None  # Cut short, or not a rectangle.
+    rows = [row for row in rows if len(row) == width]
     with np.errstate(over="ignore"):
         values = np.array(rows, dtype=np.float32)
     values = values[~_is_caption(values)]

@@ -109,8 +109,8 @@ def _picture(data: bytes, max_pixels: int) -> Image:
             grey = picture.mode.startswith("I")
             pixels = to_8_bits(np.asarray(picture) if grey else _deep_values(data))
         else:
-            pixels = _shallow_pixels(picture)
-    pixels = exif.upright(_grey_if_colourless(pixels), tags.orientation)
+            pixels = shallow_pixels(picture)
+    pixels = exif.upright(grey_if_colourless(pixels), tags.orientation)
     return Image(pixels, temperatures, tags.time, tags.gps, tags.orientation)
 
 
@@ -128,7 +128,7 @@ def _tiff(data: bytes, max_pixels: int) -> Image:
     values = _deep_values(data)
     degrees = values.dtype.kind == "f" and values.ndim == 2 and are_degrees(values)
     temperatures = values.astype(np.float32) if degrees else None
-    return Image(_grey_if_colourless(to_8_bits(values)), temperatures, orientation=orientation)
+    return Image(grey_if_colourless(to_8_bits(values)), temperatures, orientation=orientation)
 
 
 def _deep_values(data: bytes) -> NDArray[np.generic]:
@@ -139,7 +139,7 @@ def _deep_values(data: bytes) -> NDArray[np.generic]:
     return values if values.ndim == 2 else values[..., 2::-1]
 
 
-def _shallow_pixels(picture: PIL.Image.Image) -> Pixels:
+def shallow_pixels(picture: PIL.Image.Image) -> Pixels:
     if picture.has_transparency_data:
         rgba = np.asarray(picture.convert("RGBA"))
         # Editors leave anything at all under fully transparent pixels.
@@ -147,7 +147,7 @@ def _shallow_pixels(picture: PIL.Image.Image) -> Pixels:
     return np.array(picture if picture.mode in ("L", "RGB") else picture.convert("RGB"))
 
 
-def _grey_if_colourless(pixels: Pixels) -> Pixels:
+def grey_if_colourless(pixels: Pixels) -> Pixels:
     if pixels.ndim == 2:
         return pixels
     for rows in (pixels[::32], pixels):  # A few rows usually show colour.

@@ -15,6 +15,8 @@ from pvdx.masks import Rle
 Size = tuple[float, float]
 """Height and width."""
 
+MAX_OUTLINE_PX = 5_000_000
+
 _SAME_SHAPE = 0.02
 # A crack drawn as a line gets this share of the image's shorter side as its width.
 _LINE_WIDTH = 0.005
@@ -28,14 +30,17 @@ def check_shapes(entry: Entry, image: Image) -> None:
         if sum(map(len, shape.outlines)) > 2 * MAX_POINTS:
             raise PvdxError(f"an annotation has more than the limit of {MAX_POINTS:,} points.")
         _canvas(entry, shape, image)
+        # Filling a polygon takes memory in proportion to its outline.
+        outlines = _outlines(entry, shape, image) if shape.kind == "polygon" else []
+        if sum(np.abs(np.diff(points, axis=0)).sum() for points in outlines) > MAX_OUTLINE_PX:
+            raise PvdxError(f"an outline is longer than the limit of {MAX_OUTLINE_PX:,} pixels.")
 
 
 def annotation(entry: Entry, shape: Shape, label: str, image: Image) -> Annotation | None:
     """None if the shape is empty or lies outside the image."""
     height, width = image.pixels.shape[:2]
-    canvas, orientation = _canvas(entry, shape, image)
     if shape.rle:
-        rle = shape.rle
+        rle, (_, orientation) = shape.rle, _canvas(entry, shape, image)
         if rle.size != (height, width) or orientation != 1:
             mask = exif.upright(rle.decode(), orientation) * np.uint8(255)
             # Any cover counts when it shrinks, so that a thin crack stays whole.
@@ -43,12 +48,7 @@ def annotation(entry: Entry, shape: Shape, label: str, image: Image) -> Annotati
                 resize(mask, height, width) > (0 if mask.size > height * width else 127)
             )
     else:
-        outlines = [
-            exif.upright_points(_points(outline) / canvas[::-1], orientation).clip(-1, 2)
-            * (width, height)
-            for outline in shape.outlines
-            if len(outline) > 1
-        ]
+        outlines = _outlines(entry, shape, image)
         if not outlines:
             return None
         if shape.kind == "box":
@@ -79,8 +79,12 @@ def _canvas(entry: Entry, shape: Shape, image: Image) -> tuple[Size, int]:
     )
 
 
-def _points(outline: tuple[float, ...]) -> NDArray[np.float64]:
-    return np.array(outline[: len(outline) // 2 * 2], float).reshape(-1, 2)
+def _outlines(entry: Entry, shape: Shape, image: Image) -> list[NDArray[np.float64]]:
+    """Rows of (x, y) in the upright image, none of them far outside it."""
+    canvas, orientation = _canvas(entry, shape, image)
+    drawn = (np.reshape(xy[: len(xy) // 2 * 2], (-1, 2)) for xy in shape.outlines if len(xy) > 1)
+    shares = (exif.upright_points(points / canvas[::-1], orientation) for points in drawn)
+    return [points.clip(-1, 2) * image.pixels.shape[1::-1] for points in shares]
 
 
 def _filled(outlines: list[NDArray[np.float64]], height: int, width: int) -> Rle | None:

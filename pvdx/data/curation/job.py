@@ -57,7 +57,10 @@ def plan_curation(names: Sequence[str], out: Location, options: Options) -> Plan
     for name, origin in zip(names, short, strict=True):
         source = read_source(name, out, options.layout, options.label_column, options.fold)
         if len(names) > 1 and (named := split_named(stem(origin))):
-            source = replace(source, entries=[replace(e, splits=named) for e in source.entries])
+            entries = [
+                replace(e, splits=named) if e.splits == SPLITS else e for e in source.entries
+            ]
+            source = replace(source, entries=entries)
         sources[origin if short.count(origin) == 1 else name] = source
     labels = Labels.of((entry for s in sources.values() for entry in s.entries), options)
     return Plan(tuple(names), sources, labels, options)

@@ -27,7 +27,8 @@ class Labels:
     def of(cls, entries: Iterable[Entry], options: Options) -> Self:
         """Stops at labels that the user's taxonomy lacks, before any image is read."""
         counts: Counter[str] = Counter()
-        example, unannotated = {}, False
+        example: dict[str, Entry] = {}
+        unannotated = False
         for entry in entries:
             unannotated |= not entry.every_label
             for label in entry.every_label:

@@ -112,7 +112,7 @@ def _candidates(
         paired = (path for path in texts if tree.beside(path) or "labels/" in path)
         labels = [path for path in paired if not masks.names_classes(path)]
         yield "yolo", partial(sidecars.read_yolo, tree, labels)
-    manifests = []
+    manifests: list[Manifest] = []
     for path in csvs + [path for path in jsons if path not in cocos]:
         try:
             manifests += filter(None, [open_manifest(tree, path)])

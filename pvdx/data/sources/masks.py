@@ -17,7 +17,7 @@ from pvdx.data.sources.tree import Tree, stem
 from pvdx.data.sources.words import class_folders, is_negative
 from pvdx.errors import PvdxError
 from pvdx.images import MAX_PIXELS
-from pvdx.images.reader import image_bytes
+from pvdx.images.reader import grey_if_colourless, image_bytes, shallow_pixels
 from pvdx.masks import Rle
 from pvdx.schema import read_yaml
 from pvdx.storage import Location
@@ -73,11 +73,11 @@ def read_masks(tree: Tree, files: Sequence[str]) -> Source:
             masks_of[picture].append(path)
         else:
             skipped.append(Skipped(file=str(tree.root / path), reason="no one image has its name."))
-    in_classes = len({tuple(class_folders(path)) for path in images.pictures}) > 1
+    in_classes = _are_in_class_folders(images.pictures)
     entries = []
     for picture in images.pictures:
         folder = class_folders(picture)[-1:] if in_classes else []
-        if picture not in masks_of and not any(map(is_negative, folder)):
+        if picture not in masks_of and not folder:
             continue
         shapes: list[Shape] = []
         try:
@@ -93,6 +93,14 @@ def read_masks(tree: Tree, files: Sequence[str]) -> Source:
             Entry((file,), () if shapes else tuple(folder), tuple(shapes), splits=splits)
         )
     return Source("mask images", entries, skipped)
+
+
+def _are_in_class_folders(pictures: Sequence[str]) -> bool:
+    """As in `crack/1.png` or `good/images/1.png`, but not in `roof/images/1.png`."""
+    classes = {path: name for path in pictures for name in class_folders(path)[-1:]}
+    directly = all(path.split("/")[-2] == name for path, name in classes.items())
+    names = set(classes.values())
+    return len(names) > 1 and (directly or any(map(is_negative, names)))
 
 
 def open_mask(data: IO[bytes]) -> PIL.Image.Image:
@@ -119,22 +127,23 @@ def mask_shapes(file: Location, label: str | None, names: Mapping[int, str]) -> 
     return shapes
 
 
-def _values(mask: PIL.Image.Image) -> NDArray[np.int32]:
+def _values(mask: PIL.Image.Image) -> NDArray[np.integer]:
     """0 for the background, 255 for white, else an index or a packed colour."""
     if mask.mode == "P":
-        indices = np.asarray(mask, np.int32)
-        is_void = (indices == 255) & (len(np.unique(indices)) > 2)  # VOC's outline of objects.
+        indices = np.asarray(mask)
+        is_void = (indices == 255) & (len(mask.getcolors() or ()) > 2)  # VOC's outline of objects.
         return np.where(is_void, 0, indices)
     if mask.mode.startswith(("I", "F")):
-        return np.minimum(np.asarray(mask), 255).astype(np.int32)
-    rgba = np.asarray(mask.convert("RGBA"), np.int32)
-    red, green, blue = np.moveaxis(rgba[..., :3] * (rgba[..., 3:] > 127), 2, 0)
-    is_grey = ((red == green) & (green == blue)).all()
+        return np.minimum(np.asarray(mask), 255).astype(np.uint8)
+    pixels = grey_if_colourless(shallow_pixels(mask))
     # Compression and soft brushes leave greys along the edges of a white mask.
-    if mask.format == "JPEG" or (is_grey and len(np.unique(red)) > _MOST_VALUES):
-        return (np.maximum(np.maximum(red, green), blue) > 127) * np.int32(255)
-    packed = (red << 16) + (green << 8) + blue
-    return np.asarray(red if is_grey else np.where(packed > 0, packed + _COLOUR, 0), np.int32)
+    is_soft = pixels.ndim == 2 and len(np.unique(pixels[pixels > 0])) > _MOST_VALUES
+    if mask.format == "JPEG" or is_soft:
+        return (np.atleast_3d(pixels).max(axis=2) > 127) * np.uint8(255)
+    if pixels.ndim == 2:
+        return pixels
+    packed = pixels @ np.array([1 << 16, 1 << 8, 1], np.int32)
+    return np.where(packed > 0, packed + _COLOUR, 0)
 
 
 def _class_of(value: int, label: str | None, names: Mapping[int, str]) -> str:

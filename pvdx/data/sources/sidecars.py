@@ -76,9 +76,9 @@ def _read_each(
     for picture in tree.pictures:
         if picture in labelled:
             continue
-        *above, name = "", "", *class_folders(picture)
+        above, name = ["", "", *class_folders(picture)][-2:]
         # PVEL-AD keeps its clean cells and rare defects in class folders, without boxes.
-        if is_negative(name) or above[-1] == "othertypes":
+        if is_negative(name) or above == "othertypes":
             entries.append(replace(_bare(tree, picture), labels=(name,)))
         elif background and posixpath.dirname(picture) in folders:
             entries.append(_bare(tree, picture))

@@ -248,6 +248,24 @@ def test_labels_follow_an_exif_rotation(tmp_path, size, box):
     assert sample.picture().pixels[8:24, 20:30].min() > 200
 
 
+def test_masks_take_the_class_of_their_images_folder(tmp_path):
+    root = tmp_path / "in"
+    for n, name in enumerate(("good/a", "crack/b", "crack/c")):
+        put(root / f"{name}.png", cell(n, (HEIGHT, WIDTH)))
+    put(root / "crack" / "b_mask.jpg", mask_of((8, 8, 24, 16)) * 255)
+
+    samples, _ = curated(root)
+
+    found = {n: (s.label, [note.box for note in s.annotations]) for n, s in samples.items()}
+    assert found == {"a": ("good", []), "b": ("crack", [(8, 8, 24, 16)]), "c": ("crack", [])}
+
+
+def test_an_endless_outline_is_refused_before_it_is_filled(tmp_path):
+    labelme(root := tmp_path / "in")
+    put(root / "a.json", labelme_file({"label": "crack", "points": [[0, 0], [80, 40]] * 25_000}))
+    assert "limit of 5,000,000 pixels" in curated(root)[1].skipped[0].reason
+
+
 BOMB = '<!DOCTYPE a [<!ENTITY x "xx"><!ENTITY y "&x;&x;">]><annotation>&y;</annotation>'
 
 
