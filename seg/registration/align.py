@@ -9,8 +9,9 @@ from pvdx.field.cells.grid import rescaling
 from seg.registration.check import Check
 from seg.registration.corners import match_corners
 from seg.registration.keypoints import match_keypoints
+from seg.registration.refine import refine
 from seg.registration.result import Matrix, Registration, Technique
-from seg.registration.search import match_structure, refine
+from seg.registration.search import match_structure
 from seg.registration.structure import Frame, View
 
 MIN_SIDE = 16

@@ -9,7 +9,6 @@ from pvdx.field.cells.grid import project
 from pvdx.field.cells.outline import outlines
 from seg.registration.result import Matrix
 
-_MIN_SUPPORT = 0.6
 _PATTERN_SIDE = 96
 
 
@@ -51,7 +50,7 @@ def _module(image: Pixels) -> tuple[Grid, float] | None:
     whole = [
         outline
         for outline in outlines(image)
-        if outline.support >= _MIN_SUPPORT and np.ptp(outline.corners, axis=0).prod() > 0.02
+        if outline.is_whole and np.ptp(outline.corners, axis=0).prod() > 0.02
     ]
     if not whole:
         return None

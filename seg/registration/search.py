@@ -11,14 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pvdx.field.cells.grid import project, rescaling
+from seg.registration.refine import refine
 from seg.registration.result import Matrix
 from seg.registration.structure import Field, Frame, View
 
 _REACH = 28
 _DRAWS, _POLISHED = 2500, 10
-_COARSE_SIDE = 112
-_ZOOMS = 2 ** (np.arange(-13, 14) / 8)
-_PLACEMENTS = 4
+_COARSE_SIDE = 80
+_ZOOMS = 2 ** (np.arange(14) / 8)
+_PLACEMENTS = 2
 
 Points = NDArray[np.float64]
 
@@ -33,28 +34,46 @@ def match_structure(fixed: Frame, moving: Frame) -> Iterator[Matrix]:
 
 
 def _placements(fixed: Frame, moving: Frame) -> Iterator[Matrix]:
+    """Frame on frame; then the zooms and turns at which small copies correlate most sharply."""
     yield rescaling(*np.divide(fixed.image.shape, moving.image.shape)[::-1])
-
-    def at(frame: Frame, side: float) -> tuple[Field, Matrix]:
-        scale = side / np.sqrt(frame.image.size)
-        height, width = (max(8, round(length * scale)) for length in frame.image.shape)
-        return frame.described(rescaling(scale, scale), (width, height))[0], rescaling(scale, scale)
-
-    found, narrow = [], [at(frame, _COARSE_SIDE) for frame in (fixed, moving)]
-    for zoom in _ZOOMS:
-        wide = fixed if zoom >= 1 else moving
-        scene, to_scene = at(wide, _COARSE_SIDE * max(zoom, 1 / zoom))
-        part, to_part = narrow[wide is fixed]
-        pads = np.maximum(np.subtract(part.shape, scene.shape)[:2], 0) + _COARSE_SIDE // 4
-        scene = cv2.copyMakeBorder(scene, *np.repeat(pads, 2).tolist(), cv2.BORDER_CONSTANT)
-        _, score, _, place = cv2.minMaxLoc(cv2.matchTemplate(scene, part, cv2.TM_CCORR))
-        shift = np.eye(3)
-        shift[:2, 2] = place - pads[::-1]
-        laid = np.linalg.inv(to_scene) @ shift @ to_part
-        norm = np.linalg.norm(part) * np.sqrt(np.mean(scene[scene != 0] ** 2) * part.size)
-        found.append((score / norm if score else 0, laid if wide is fixed else np.linalg.inv(laid)))
+    small_fixed, small_moving = _thumbnail(fixed), _thumbnail(moving)
+    pairs = [
+        *((_thumbnail(fixed, zoom), small_moving) for zoom in _ZOOMS),
+        *((small_fixed, _thumbnail(moving, zoom)) for zoom in _ZOOMS[1:]),
+        *((small_fixed, _thumbnail(moving, degrees=turn)) for turn in range(10, 360, 10)),
+    ]
+    found = []
+    for (first, to_first), (second, to_second) in pairs:
+        sharpness, shift = _phase_correlation(first, second)
+        found.append((sharpness, np.linalg.inv(to_first) @ shift @ to_second))
     for _, laid in sorted(found, key=lambda entry: -entry[0])[:_PLACEMENTS]:
         yield laid
+
+
+def _thumbnail(frame: Frame, zoom: float = 1, degrees: float = 0) -> tuple[Field, Matrix]:
+    scale = zoom * _COARSE_SIDE / np.sqrt(frame.image.size)
+    turned = np.r_[cv2.getRotationMatrix2D((0, 0), degrees, scale), [(0, 0, 1)]]
+    corners = project(turned, frame.corners)
+    turned[:2, 2] = -corners.min(0)
+    width, height = np.ceil(np.ptp(corners, axis=0)).astype(int).tolist()
+    return frame.described(turned, (width, height))[0], turned
+
+
+def _phase_correlation(first: Field, second: Field) -> tuple[float, Matrix]:
+    """The best shift of `second`, and its peak in standard deviations.
+
+    Whitening mutes what repeats, which would otherwise match at every zoom.
+    """
+    shapes = np.array([first.shape[:2], second.shape[:2]])
+    size = [cv2.getOptimalDFTSize(int(length) + _COARSE_SIDE // 4) for length in shapes.max(0)]
+    spectra = [np.fft.rfft2(field.transpose(2, 0, 1), size) for field in (first, second)]
+    cross = (spectra[0] * spectra[1].conj()).sum(0)
+    surface = np.fft.irfft2(cross / (abs(cross) + 0.3 * abs(cross).mean() + 1e-9) ** 0.7, size)
+    # Shifts wrap round, so take the one nearest to centre on centre.
+    lowest = (shapes[0] - shapes[1] - size) // 2
+    shift = np.eye(3)
+    shift[1::-1, 2] = (np.unravel_index(surface.argmax(), size) - lowest) % size + lowest
+    return float(surface.max() / (surface.std() + 1e-9)), shift
 
 
 def _consensus(centres: Points, maps: Field) -> Matrix | None:
@@ -108,53 +127,3 @@ def _polished(centres: Points, maps: Field, moved: Points) -> Matrix | None:
             return None
         moved = project(homography, centres).clip(-1e4, 1e4)
     return homography
-
-
-def refine(fixed: Frame, moving: Frame, homography: Matrix) -> Matrix:
-    """Climb the correlation of every pixel's structure, which no grid of blocks then biases."""
-    for _ in range(2):
-        if not (view := View.of(fixed, moving, homography)):
-            break
-        homography = view.corrected(_ascent(view))
-    return homography
-
-
-def _ascent(view: View, steps: int = 3) -> Matrix:
-    """Newton's method. The curvature pairs one image's gradients with the other's, since what
-    only one of them shows would inflate it and stall the climb."""
-    height, width = view.overlap.shape
-    tiles = width // 8, height // 8
-    half = max(width, height) / 2
-    to_unit = np.array([[1, 0, (1 - width) / 2], [0, 1, (1 - height) / 2], [0, 0, half]]) / half
-    grid = np.stack(np.meshgrid(range(tiles[0]), range(tiles[1])), -1).reshape(-1, 2)
-    x, y = project(to_unit @ rescaling(width / tiles[0], height / tiles[1]), grid).T
-    one, zero = np.ones_like(x), np.zeros_like(x)
-    along_x = np.stack([x, y, one, zero, zero, zero, -x * x, -x * y])
-    along_y = np.stack([zero, zero, zero, x, y, one, -x * y, -y * y])
-
-    def gradients(values: Field) -> list[Field]:
-        return [cv2.Sobel(values, -1, *axis, ksize=1, scale=0.5) for axis in ((1, 0), (0, 1))]
-
-    def pooled(first: Field, second: Field) -> Field:
-        return cv2.resize(first * second, tiles, interpolation=cv2.INTER_AREA).sum(2).ravel()
-
-    (fixed_x, fixed_y), displacement = gradients(view.fixed), np.eye(3)
-    for _ in range(steps):
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        moving = cv2.warpPerspective(view.moving, displacement, (width, height), flags=flags)
-        moving_x, moving_y = gradients(moving)
-        xx, yy = pooled(fixed_x, moving_x), pooled(fixed_y, moving_y)
-        xy = (pooled(fixed_x, moving_y) + pooled(fixed_y, moving_x)) / 2
-        curvature = (along_x * xx + along_y * xy) @ along_x.T
-        curvature += (along_x * xy + along_y * yy) @ along_y.T
-        slope = along_x @ pooled(view.fixed, moving_x) + along_y @ pooled(view.fixed, moving_y)
-        values, vectors = np.linalg.eigh(curvature)
-        if values[-1] <= 0:
-            break
-        step = vectors @ (slope @ vectors / np.maximum(values, 0.005 * values[-1]))
-        longest = np.hypot(step @ along_x, step @ along_y).max()
-        change = np.eye(3) + np.append(step, 0).reshape(3, 3) / half / max(1, longest / 2)
-        displacement = displacement @ np.linalg.inv(to_unit) @ change @ to_unit
-        if longest < 0.1:
-            break
-    return displacement

@@ -20,23 +20,23 @@ _KEPT_SIDE = 1600
 _VIEW_SIDES = 192, 320
 
 
-def _blur(values: Field, sigma: float) -> Field:
+def blur(values: Field, sigma: float) -> Field:
     return cv2.GaussianBlur(values, (2 * round(2 * sigma) + 1,) * 2, sigma)
 
 
 def describe(image: Pixels, valid: NDArray[np.uint8]) -> Field:
     """Unsigned oriented gradients in three channels, with a local mean of 0 and an even energy."""
-    smooth = _blur(image.astype(np.float32), 0.9)
+    smooth = blur(image.astype(np.float32), 0.9)
     x, y = cv2.Sobel(smooth, -1, 1, 0), cv2.Sobel(smooth, -1, 0, 1)
     across, down, rising, falling = abs(x), abs(y), abs(x + y) * 0.707, abs(x - y) * 0.707
     total = (across + down + rising + falling) * 0.707
     inside = cv2.erode(valid, np.ones((7, 7))).astype(np.float32)
-    channels = _blur(
+    channels = blur(
         cv2.merge([total * inside, (across - down) * inside, (rising - falling) * inside]), 1
     )
-    strength, weight = channels[..., 0], _blur(inside, 5) + 1e-3
-    channels /= (strength + _blur(strength, 5) / weight + 0.1 * strength.mean() + 1)[..., None]
-    channels -= _blur(channels, 5) / weight[..., None]
+    strength, weight = channels[..., 0], blur(inside, 5) + 1e-3
+    channels /= (strength + blur(strength, 5) / weight + 0.1 * strength.mean() + 1)[..., None]
+    channels -= blur(channels, 5) / weight[..., None]
     return channels * inside[..., None]
 
 

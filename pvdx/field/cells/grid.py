@@ -64,27 +64,6 @@ class Quad(Strict):
         )
         return cv2.resize(flat, (width, height), interpolation=cv2.INTER_AREA)
 
-    def to_file(self, points: ArrayLike, size: Size | None = None) -> NDArray[np.float64]:
-        """Points of a cut of this size, in the image's pixels."""
-        return project(self.homography, np.asarray(points) / (size or self.size))
-
-    def mask_to_file(self, mask: NDArray[np.bool_], shape: tuple[int, ...]) -> NDArray[np.bool_]:
-        """A mask drawn on a cut, in an image of this shape."""
-        height, width = shape[:2]
-        left, top = np.clip(np.floor(np.min(self.corners, 0)), 0, (width - 1, height - 1))
-        right, bottom = np.clip(np.ceil(np.max(self.corners, 0)), 1, (width, height))
-        whole = np.zeros((height, width), bool)
-        window = whole[int(top) : int(bottom), int(left) : int(right)]
-        to_window = np.array([[1, 0, -left - 0.5], [0, 1, -top - 0.5], [0, 0, 1]])
-        to_square = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]]) / [
-            [mask.shape[1]],
-            [mask.shape[0]],
-            [1],
-        ]
-        matrix = to_window @ self.homography @ to_square
-        window[:] = cv2.warpPerspective(mask.astype(np.float32), matrix, window.shape[::-1]) >= 0.4
-        return whole
-
 
 class Cell(Quad):
     row: int
@@ -137,8 +116,3 @@ class Grid(Quad):
             if cv2.pointPolygonTest(np.array(cell.corners, np.float32), point, False) >= 0:
                 return cell
         return None
-
-    def moved(self, homography: ArrayLike) -> Self:
-        """The same cells in another image, given a registration's homography from this one."""
-        corners = project(homography, np.array([cell.corners for cell in self.cells]) - 0.5) + 0.5
-        return self.of(corners.reshape(self.rows, self.columns, 4, 2), self.doubts)

@@ -4,6 +4,7 @@ Busbars can be as dark as the gaps between cells. What tells them apart is that 
 unit that repeats, and that brightness changes from cell to cell but not across a busbar.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 
@@ -12,10 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pvdx.domain import Pixels
+from pvdx.field.cells.drift import drift
 
 Profile = NDArray[np.float32]
 
 BANDS = 12
+_WITHIN = np.linspace(0.1, 0.9, 48)
 
 # Each as a share of a cell: the frame inside the outline, a shift, and a half-cut module's middle.
 _SPACINGS = np.array(
@@ -32,27 +35,65 @@ _SPACINGS = np.array(
 class Division:
     """One way to divide a side into equal cells."""
 
-    edges: NDArray[np.float64]
-    """One more than there are cells."""
-    depth: float
+    spans: NDArray[np.float64]
+    """Where each cell starts and ends, with half of the usual gap on either side."""
+    depth: float = 0
     """How much darker than its cells the typical gap is, from 0 to 1."""
-    missing: float
+    missing: float = 0
     """The share of gaps at which no line shows."""
-    irregular: float
+    broken: float = 0
+    """How far the gaps fade in places, as cracks and grain do. Only few lines are judged so."""
+    irregular: float = 0
     """How much neighbouring cells' busbars differ."""
-    alternating: float
-    """How far some of the gaps look like busbars beside the others."""
-    busbars: float
+    stepping: float = 0
+    """From 0 to 1: how much more the brightness changes across the gaps than within the cells."""
+    alternating: float = 0
+    """From 0 to 1: how far some of the gaps look like busbars beside the others."""
+    busbars: float = 0
     """How strong the lines within the cells are, against the gaps."""
 
     @property
     def count(self) -> int:
-        return len(self.edges) - 1
+        return len(self.spans)
+
+    @property
+    def flaws(self) -> float:
+        return (
+            5 * self.missing
+            + 4 * max(0, self.broken - 0.35)
+            + 3 * self.irregular
+            + self.alternating * (1 - self.stepping)
+            + np.log(max(1, self.busbars / 3))
+        )
 
     @property
     def score(self) -> float:
         """Every divisor of the true count fits as well, so the finest that fits wins."""
-        return np.log(self.count) - 5 * self.missing - 3 * self.irregular - self.alternating
+        return np.log(self.count) + 0.6 * self.stepping - self.flaws
+
+
+class _Darkness:
+    """How much darker each place is than both its sides. Dead cells carry no weight."""
+
+    def __init__(self, bands: Profile, width: int) -> None:
+        # Unpadded, the fading rim of the module would count as a line.
+        padded = cv2.copyMakeBorder(bands, 0, 0, width, width, cv2.BORDER_REPLICATE)
+        self.sides = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, np.ones((1, width)))[:, width:-width]
+        self.dips, glow = self.sides - bands, self.sides.sum(0)
+        profile = self.dips.sum(0) / (glow + 0.03 * glow.max() + 1)
+        lowest, usual, high = np.sort(profile)[np.array([1, 7, 12]) * len(profile) // 20]
+        self.profile = profile - usual
+        self.faintest = max(0.005, 2 * (usual - lowest), min(0.025, 2 * (high - lowest)))
+        """Noise and grain make lines up to this dark."""
+
+    def breaks(self, spans: NDArray[np.float64]) -> float:
+        """How far the typical gap falls short of showing along its whole length, from 0 to 1."""
+        reach = np.linspace(-0.05, 0.05, 15) * np.ptp(spans[0])
+        at = (spans[1:, :1] + reach).astype(int).clip(0, self.dips.shape[1] - 1)
+        sides = self.sides[:, at].min(2)
+        depths = (self.dips[:, at] / (self.sides[:, at] + 1)).max(2)
+        depths = np.sort(np.where(sides > 0.4 * sides.max(0), depths, depths.max(0)), 0)
+        return float(np.median(1 - (depths[1] + 0.02) / (depths[BANDS // 2] + 0.02)))
 
 
 class Lines:
@@ -63,128 +104,141 @@ class Lines:
         size = self.length, BANDS
         bands = cv2.resize(flat.astype(np.float32), size, interpolation=cv2.INTER_AREA)
         bands = cv2.GaussianBlur(bands, (5, 1), 0.7)
-        self.drift = _drift(bands)
+        self.drift = drift(bands)
         x, y = np.meshgrid(np.arange(self.length), np.arange(BANDS))
         places = (x + self.drift).astype(np.float32), y.astype(np.float32)
         self.bands = cv2.remap(bands, *places, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-        self._darkness = cache(self._darkness_within)
+        self._glow = self.bands.mean(0)
+        self._by_width: dict[int, _Darkness] = {}
 
-    def _darkness_within(self, width: int) -> Profile:
-        """How much darker each place is than both its sides. Dead cells carry no weight."""
-        closed = cv2.morphologyEx(self.bands, cv2.MORPH_CLOSE, np.ones((1, width)))
-        darkness = (closed - self.bands).sum(0) / (closed.sum(0) + 0.03 * closed.sum(0).max() + 1)
-        return darkness - np.percentile(darkness, 30)
+    def darkness(self, count: int) -> _Darkness:
+        """It sees gaps up to about 0.4 of a cell wide."""
+        width = max(5, int(2 ** round(np.log2(0.45 * self.length / count))) | 1)
+        if width not in self._by_width:
+            self._by_width[width] = _Darkness(self.bands, width)
+        return self._by_width[width]
 
-    def darkness(self, count: int) -> Profile:
-        """For gaps up to about a third of a cell wide."""
-        width = 1.6 ** np.round(np.log(0.4 * self.length / count) / np.log(1.6))
-        return self._darkness(max(5, int(width) | 1))
+    def divisions(self, most: int) -> Iterator[Division]:
+        """Into one cell, and into every count up to `most` whose lines mostly show."""
+        yield self.divide(1)
+        for count in range(2, most + 1):
+            darkness = self.darkness(count)
+            dark = darkness.profile > darkness.faintest
+            if np.count_nonzero(dark[1:] > dark[:-1]) >= 0.4 * (count - 1):
+                spans, gaps, missing = self._gaps(count)
+                if missing < 0.35:
+                    yield self._judged(spans, gaps, missing)
 
     def divide(self, count: int) -> Division:
         if count == 1:
-            return Division(np.array([0.0, self.length]), 0, 0, 0, 0, 0)
-        darkness, pitch = self.darkness(count), self.length / count
-        reach = max(1, round(0.03 * pitch))
-        near = cv2.dilate(darkness[None], np.ones((1, 2 * reach + 1)))[0]
-        edges = self._comb(count, near + darkness / 4)
-        gaps = near[edges[1:-1].astype(int)]
+            return Division(np.array([[0.0, self.length]]))
+        return self._judged(*self._gaps(count))
 
-        # Lines that are few must be plain, while many faint ones in step are no accident.
-        noise = np.median(np.abs(darkness))
-        least = max(0.2 / (count - 1) ** 1.5, 2.5 * noise, 0.3 * np.median(gaps))
-        missing = np.clip(1.5 - gaps / least, 0, 1).mean()
+    def _nearby_darkness(self, count: int) -> Profile:
+        reach = max(1, round(0.025 * self.length / count))
+        return cv2.dilate(self.darkness(count).profile[None], np.ones((1, 2 * reach + 1)))[0]
 
-        within = edges[:-1, None] + np.diff(edges)[:, None] * np.linspace(0.1, 0.9, 48)
-        if count % 2 == 0:
-            # The two cells beside a wide middle gap are no wider for it.
-            usual, half = np.median(np.diff(edges)), count // 2
-            within[half - 1] = edges[half - 1] + usual * np.linspace(0.1, 0.9, 48)
-            within[half] = edges[half + 1] - usual * np.linspace(0.9, 0.1, 48)
-        within = within.astype(int).clip(0, self.length - 1)
-        inner, depth = near[within].clip(0), max(float(np.median(gaps)), 1e-4)
+    def _gaps(self, count: int) -> tuple[NDArray[np.float64], Profile, float]:
+        """The evenly spaced cells whose gaps lie on the darkest lines, and how dark those are."""
+        darkness, near = self.darkness(count), self._nearby_darkness(count)
+        starts, cell, priors = _combs(count)
+        middles = ((starts[:, :-1] + cell[:, None] + starts[:, 1:]) / 2 * self.length).astype(int)
+        if (
+            self._glow[self.length * 9 // 20 : self.length * 11 // 20].max()
+            < 0.25 * self._glow.max()
+        ):
+            # A dark substring would hide a middle gap of any width.
+            priors = priors * (np.ptp(np.diff(starts), axis=1) < 1e-9)
+        best = np.argmax(np.sqrt((near + darkness.profile / 4).clip(0))[middles].sum(1) * priors)
+        gaps = near[middles[best]]
+        spans = (starts[best, :, None] + (0, cell[best])) * self.length
+        dead = self._dead(spans)
+        hidden = dead[1:] | dead[:-1]
+        least = max(darkness.faintest, 0.3 * np.sort(gaps)[len(gaps) * 2 // 3])
+        missing = float(np.where(hidden, 0.1, np.clip(1.5 - gaps / least, 0, 1)).mean())
+        if hidden.any() and not hidden.all():
+            gaps[hidden] = np.median(gaps[~hidden])
+        return spans, gaps, missing
+
+    def _dead(self, spans: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Whole strings that are dark between two that glow, as a bypassed substring is."""
+        glow = self._glow[(spans @ [[0.8, 0.2], [0.2, 0.8]]).astype(int)].max(1)
+        lit = glow > 0.25 * glow.max()
+        return ~lit & (np.cumsum(lit) > 0) & (np.cumsum(lit[::-1])[::-1] > 0) & (len(lit) > 3)
+
+    def _judged(self, spans: NDArray[np.float64], gaps: Profile, missing: float) -> Division:
+        within = (spans[:, :1] + np.diff(spans) * _WITHIN).astype(int).clip(0, self.length - 1)
+        inner = self._nearby_darkness(len(spans))[within[~self._dead(spans)]].clip(0)
+        depth = max(float(np.median(gaps)), 1e-4)
         # A busbar that is a little out of place still has its like in the neighbour.
         slack = cv2.dilate(inner, np.ones((1, 3)))
         unmatched = np.maximum(inner[1:] - slack[:-1], inner[:-1] - slack[1:]).clip(0)
-        energy = (inner**2).sum(1).mean() * 2 + 4 * depth**2
-        glow = np.log(self.bands[:, within].mean(2) + 0.1 * self.bands.mean() + 1)
-        steps = np.abs(np.diff(glow, axis=1)).mean(0)
+        energy = 2 * (inner**2).sum(1).mean() + 6 * max(depth, 0.05) ** 2
+
+        halves = self.bands[:, within].reshape(BANDS, 2 * len(spans), -1).mean(2)
+        changes = np.diff(np.log(halves + 0.1 * self.bands.mean() + 1), axis=1)
+        # What all bands share is the lens's shading or the cells' own pattern.
+        changes = np.abs(changes - np.median(changes, 0)).clip(0, 0.3).mean(0) + 0.004
+        steps, steady = changes[1::2], np.median(changes[::2])
         return Division(
-            edges=edges,
+            spans=spans,
             depth=depth,
-            missing=float(missing),
+            missing=missing,
+            broken=self.darkness(len(spans)).breaks(spans) if len(spans) <= 4 else 0,
             irregular=float((unmatched**2).sum(1).mean() / energy),
-            alternating=_alternation(gaps + 0.1 * depth) / 2 + _alternation(steps + 0.01),
+            stepping=float(np.clip(np.log(np.sort(steps)[len(steps) // 4] / steady), 0, 1)),
+            alternating=min(1, _alternation(gaps.clip(0) + 0.1 * depth) + _alternation(steps)),
             busbars=float(np.median(inner, 0).max() / depth),
         )
 
-    def _comb(self, count: int, darkness: Profile) -> NDArray[np.float64]:
-        """The evenly spaced edges that lie on the darkest lines."""
-        halved = count >= 4 and count % 2 == 0
-        margin, shift, middle = (_SPACINGS if halved else _SPACINGS[_SPACINGS[:, 2] == 0]).T
-        index = np.arange(count + 1)[:, None]
-        cells = index + margin + shift + middle * (1 + np.sign(index - count / 2)) / 2
-        edges = cells * self.length / (count + 2 * margin + middle)
-        found = np.sqrt(darkness[edges[1:-1].astype(int)].clip(0)).mean(0)
-        return edges[:, np.argmax(found * (1 - 0.5 * abs(margin) - abs(shift) - 0.3 * middle))]
-
     def bounds(self, division: Division) -> NDArray[np.float64]:
         """Where each cell's glow starts and ends: cells x 2."""
-        if division.count == 1:
-            return division.edges[None]
-        darkness, pitch = self.darkness(division.count), self.length / division.count
-        gaps = []
-        for edge in division.edges[1:-1]:
-            first = max(0, int(edge - 0.05 * pitch - 1))
-            line = first + int(np.argmax(darkness[first : int(edge + 0.05 * pitch + 2)]))
+        spans, count = division.spans.copy(), division.count
+        if count == 1:
+            return spans
+        darkness, pitch = self.darkness(count).profile, np.ptp(spans[0])
+        widths, seen = [], np.zeros((count, 2), bool)
+        for left in np.flatnonzero(spans[1:, 0] - spans[:-1, 1] < 0.01 * pitch):
+            first, last = np.clip(
+                spans[left, 1] + (-0.06 * pitch, 0.06 * pitch + 1), 0, self.length
+            )
+            line = int(first) + int(np.argmax(darkness[int(first) : int(last) + 1]))
             lit = np.r_[-1, np.flatnonzero(darkness < darkness[line] / 2), self.length]
-            left, right = lit[lit < line][-1] + 1, lit[lit > line][0]
-            plain = darkness[line] > 0.3 * division.depth and right - left < 0.7 * pitch
-            gaps.append((left, right) if plain else (edge, edge))
-        ends, starts = np.array(gaps, float).T
-        if division.count == 2:
-            return np.c_[np.r_[0, starts], np.r_[ends, self.length]]
+            start, end = lit[lit < line][-1] + 1, lit[lit > line][0]
+            if darkness[line] > 0.3 * division.depth:
+                widths.append(end - start)
+                if abs((start + end) / 2 - spans[left, 1]) < 0.08 * pitch:
+                    spans[left, 1] = spans[left + 1, 0] = (start + end) / 2
+                    seen[left, 1] = seen[left + 1, 0] = True
+        # A faint line is a thin gap out of focus, not a wide one.
+        gap = min(np.median(widths or [0]) * min(1, 2 * division.depth), 0.4 * pitch)
+        if count == 2:
+            lit = np.flatnonzero(self._glow >= 0.6 * np.median(self._glow))
+            start, end = min(lit[0], 0.2 * pitch), max(lit[-1] + 1, self.length - 0.2 * pitch)
+            return np.array([[start, spans[0, 1] - gap / 2], [spans[1, 0] + gap / 2, end]])
         # The outline is blurred, or takes in the frame: the outer cells are as wide as the rest.
-        width = np.median(ends[1:] - starts[:-1])
-        return np.c_[np.r_[ends[0] - width, starts], np.r_[ends, starts[-1] + width]]
+        pitch = np.median(np.diff(spans)[seen.all(1)]) if seen.all(1).any() else pitch
+        spans = np.where(~seen & seen[:, ::-1], spans[:, ::-1] + (-pitch, pitch), spans)
+        return (spans + np.array([gap, -gap]) / 2).clip(-0.04 * pitch, self.length + 0.04 * pitch)
+
+
+@cache
+def _combs(count: int) -> tuple[NDArray[np.float64], ...]:
+    """For each spacing, as shares of the side: the cells' starts and their width; and its prior."""
+    margin, _, middle = _SPACINGS.T
+    widest_middle = 0.075 * count if count >= 4 and count % 2 == 0 else 0
+    margin, shift, middle = _SPACINGS[(margin <= 0.033 * count) & (middle <= widest_middle)].T
+    index, cell = np.arange(count)[:, None], 1 / (count + 2 * margin + middle)
+    starts = (index + margin + shift + middle * (2 * index >= count)) * cell
+    return starts.T, cell, 1 - 0.4 * abs(margin) - abs(shift) - 0.15 * middle
 
 
 def _alternation(strengths: NDArray[np.floating]) -> float:
-    """By what log factor every second or third gap outdoes the rest, past what chance gives."""
+    """By what log factor every so-manyth gap outdoes the rest, past what chance gives."""
     count, worst = len(strengths) + 1, 0.0
-    for period in (2, 3):
-        if count % period == 0 and count >= 3 * period:
+    for period in range(2, count // 3 + 1):
+        if count % period == 0:
             coarse = np.arange(1, count) % period == 0
-            ratio = np.median(strengths[coarse]) / max(np.median(strengths[~coarse]), 1e-6)
-            worst = max(worst, np.log(max(ratio, 1e-6)) - 0.25)
-    return min(worst, 1.0)
-
-
-def _drift(bands: Profile) -> NDArray[np.float64]:
-    """How far to the right of the middle band's lines each band shows them: a smooth surface."""
-    length = bands.shape[1]
-    reach, parts = max(2, length // 150), 3
-    closed = cv2.morphologyEx(bands, cv2.MORPH_CLOSE, np.ones((1, 4 * reach + 1)))
-    ridges = (closed - bands) / (closed + 0.2 * bands.mean() + 1)
-    shifted = np.lib.stride_tricks.sliding_window_view(
-        np.pad(ridges[1:], ((0, 0), (reach, reach))), length, axis=1
-    )
-    starts = np.arange(parts) * length // parts
-    match = np.add.reduceat(shifted * ridges[:-1, None], starts, axis=2).transpose(0, 2, 1)
-    best = match[..., 1:-1].argmax(2)[..., None]
-    before, peak, after = (np.take_along_axis(match, best + at, 2)[..., 0] for at in range(3))
-    bend = (2 * peak - before - after).clip(1e-9)
-    moves = best[..., 0] + 1 - reach + ((after - before) / (2 * bend)).clip(-0.5, 0.5)
-
-    # From band to band a line moves by a tilt, a fan and a lens's bow; cracks are outliers.
-    x, y = np.meshgrid(np.linspace(-2, 2, parts) / parts, np.linspace(-1, 1, BANDS)[1:] - 1 / 11)
-    terms = np.stack([np.ones_like(x), x, y, x * y], -1).reshape(-1, 4)
-    sharp = np.minimum(bend / (np.median(bend) + 1e-9), 1).ravel()
-    weights, fit = sharp / (1 + moves.ravel() ** 2), np.zeros(4)
-    for _ in range(5):
-        weighted = terms.T * weights
-        fit = np.linalg.solve(weighted @ terms + 0.05 * np.eye(4), weighted @ moves.ravel())
-        weights = sharp / (1 + ((terms @ fit - moves.ravel()) / 0.4) ** 2)
-    x, y = np.linspace(-1, 1, length), np.linspace(-1, 1, BANDS)[:, None]
-    return (
-        (y * (fit[0] + fit[1] * x) + (y**2 - 1 / 3) / 2 * (fit[2] + fit[3] * x)) * (BANDS - 1) / 2
-    )
+            ratio = np.median(strengths[coarse]) / np.median(strengths[~coarse])
+            worst = max(worst, np.log(ratio) - 0.15 - 0.4 / coarse.sum())
+    return worst

@@ -21,8 +21,17 @@ class Outline:
     """Top left, top right, bottom right and bottom left, as shares of the image's size."""
     support: float
     """The share of its least visible side that follows an edge inside the frame."""
+    left_out: float
+    """The share of the image's bright area that lies outside it."""
+    background: float
+    """The grey level around it."""
     error: float
     """How far those edges stray from the sides, as a share of the image's longer side."""
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether all four sides show."""
+        return self.support >= 0.6
 
 
 def shrunk(pixels: Pixels, side: int) -> Pixels:
@@ -39,7 +48,8 @@ def outlines(grey: Pixels) -> Iterator[Outline]:
     """Differing guesses, the likeliest first: dim cells and warm backgrounds each mislead one."""
     small = cv2.medianBlur(shrunk(grey, _SIDE), 3)
     size, seen = np.array(small.shape[::-1]), list[Points]()
-    for level in _levels(small):
+    levels = list(_levels(small))
+    for level in levels:
         for mask in _groups((small > level).astype(np.uint8)):
             found = _quadrilateral(mask)
             if found is None:
@@ -47,7 +57,17 @@ def outlines(grey: Pixels) -> Iterator[Outline]:
             corners, support, error = found
             if all(np.abs(corners - other).max() > 0.012 * np.ptp(corners) for other in seen):
                 seen.append(corners)
-                yield Outline((corners + 0.5) / size, support, error / size.max())
+                inside = cv2.fillConvexPoly(
+                    np.zeros_like(small), corners.round().astype(np.int32), 1
+                )
+                left_out = 1 - float(inside[small > levels[0]].mean())
+                around = small[cv2.dilate(inside, np.ones((25, 25))) > inside]
+                background = (
+                    float(np.median(around)) if support > 0.25 and inside.mean() < 0.85 else 0
+                )
+                yield Outline(
+                    (corners + 0.5) / size, support, left_out, background, error / size.max()
+                )
 
 
 def _levels(small: Pixels) -> Iterator[float]:
@@ -117,7 +137,7 @@ def _quadrilateral(mask: NDArray[np.uint8]) -> tuple[Points, float, float] | Non
         if alignment.max() < 0.8:
             return None
         sides.append(np.argmax(np.where(alignment >= 0.8, votes, -np.inf)))
-    fits = [cv2.fitLine(points[on_line[side]], cv2.DIST_HUBER, 0.5, 0.01, 0.01) for side in sides]
+    fits = [cv2.fitLine(points[on_line[side]], cv2.DIST_L2, 0, 0.01, 0.01) for side in sides]
     lines = np.array([(dy, -dx, dx * y - dy * x) for dx, dy, x, y in np.array(fits)[..., 0]])
     meetings = np.cross(np.roll(lines, 1, 0), lines)
     if np.abs(meetings[:, 2]).min() < 0.4:

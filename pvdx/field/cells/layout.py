@@ -1,0 +1,121 @@
+"""The rows and columns that best explain the lines within an outline."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import product
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from pvdx.domain import Pixels
+from pvdx.field.cells.grid import Quad, project
+from pvdx.field.cells.lines import BANDS, Division, Lines
+from pvdx.field.cells.outline import Outline
+
+MAX_CELLS_A_SIDE = 48
+_MIN_CELL_PX = 5
+_FLAT_SIDE = 1100
+# Full, half-cut and third-cut cells, and what each must gain in evidence to be chosen.
+_CELL_SHAPES = {1: 0.0, 2: 0.2, 3: 1.0}
+
+
+@dataclass(frozen=True)
+class Layout:
+    quad: Quad
+    lines: tuple[Lines, Lines]
+    divisions: tuple[Division, Division]
+    """Of the width into columns, and of the height into rows."""
+    score: float
+
+    @property
+    def count(self) -> int:
+        return self.divisions[0].count * self.divisions[1].count
+
+    @property
+    def is_plain(self) -> bool:
+        return self.count > 1 and self.score > np.log(self.count) - 0.5
+
+    def cell_corners(self) -> NDArray[np.float64]:
+        across, down = self.lines
+        x = across.bounds(self.divisions[0])[None, :, [0, 1, 1, 0]]
+        y = down.bounds(self.divisions[1])[:, None, [0, 0, 1, 1]]
+        x, y = np.broadcast_arrays(x, y)
+        bent = [x + _drift(across, x, y / down.length), y + _drift(down, y, x / across.length)]
+        return project(self.quad.homography, np.stack(bent, -1) / (across.length, down.length))
+
+    def doubts(self) -> Iterator[str]:
+        strings, length = sorted(division.count for division in self.divisions)
+        if max(division.missing for division in self.divisions) > 0.25:
+            yield "Many of the grid's lines do not show in the image. Check the cells."
+        elif self.score < np.log(self.count) - 1.5:
+            yield "The grid fits the image poorly. Check the cells, or give the grid."
+        if strings in (2, 4) and length in (10, 12, 20, 24):
+            yield f"Only {strings} strings glow. If the module has 6, an outer substring is dark."
+
+
+def _drift(lines: Lines, places: NDArray, shares_along: NDArray) -> NDArray[np.float64]:
+    band = shares_along * BANDS - 0.5
+    first = np.floor(band).clip(0, BANDS - 2).astype(int)
+    at = places.astype(int).clip(0, lines.length - 1)
+    return lines.drift[first, at] + (band - first) * np.diff(lines.drift, axis=0)[first, at]
+
+
+def layouts(
+    image: Pixels, outlines: Iterable[Outline], grid: tuple[int, int] | None = None
+) -> Iterator[Layout]:
+    """The best layout within each outline, but for those no larger than one that fits plainly."""
+    settled = 0.0
+    for order, outline in enumerate(outlines):
+        quad = Quad(corners=(outline.corners * image.shape[::-1]).tolist())
+        area = quad.size[0] * quad.size[1]
+        if area <= settled:
+            continue
+        scale = min(1.5 if max(quad.size) < 280 else 1, _FLAT_SIDE / max(quad.size))
+        width, height = (max(BANDS, round(length * scale)) for length in quad.size)
+        # A camera's offset, stray light or a warm room would make every line look faint.
+        flat = cv2.subtract(quad.cut(image, (width, height)), 0.9 * outline.background)
+        across, down = Lines(flat), Lines(cv2.transpose(flat))
+        if grid:
+            pairs = [(across.divide(x), down.divide(y)) for y, x in (grid, grid[::-1])]
+        else:
+            most_x, most_y = (min(MAX_CELLS_A_SIDE, side // _MIN_CELL_PX) for side in quad.size)
+            pairs = list(product(across.divisions(most_x), down.divisions(most_y)))
+        scores = [_score(*pair, width / height) for pair in pairs]
+        best = int(np.argmax(scores))
+        score = scores[best] - 8 * outline.left_out - 0.03 * order
+        layout = Layout(quad, (across, down), pairs[best], score)
+        if layout.is_plain:
+            # Room for one more row or column, of cells too dim for the first outline.
+            settled = area * (1 + 0.8 / max(division.count for division in pairs[best]))
+        yield layout
+
+
+def _score(across: Division, down: Division, aspect: float) -> float:
+    cell = aspect * down.count / across.count
+    score = across.score + down.score - misshapen(cell)
+    if max(cell, 1 / cell) > 1.5:
+        # Cells are cut at right angles to their busbars. A cut along them is itself a busbar.
+        score -= 0.6 * min(1, (down if cell > 1 else across).busbars)
+    strings = min(across.count, down.count)
+    # Lines that are few must be plain, while many faint ones in step are no accident.
+    faintest = min(0.3, 0.5 / max(1, across.count + down.count - 2) ** 1.5)
+    depths = [division.depth for division in (across, down) if division.count > 1]
+    score -= sum(4 * min(1, max(0, 1.3 - depth / faintest)) for depth in depths)
+    if strings > 1:
+        score -= np.log(max(1, max(depths) / min(depths) / 4))
+        # Cells that differ in brightness do so both ways.
+        score -= 0.6 * max(0, abs(across.stepping - down.stepping) - 0.3)
+    if strings == 1 and 1 < across.count * down.count <= 3:
+        # Lines one way only are more often one cell's busbars than a string of cells.
+        score -= 0.6
+    return score - 0.25 * max(0, strings - 8) - max(0, np.log(across.count * down.count / 160))
+
+
+def misshapen(aspect: float) -> float:
+    """The cost of taking this for a cell's shape, which perspective distorts a little."""
+    stretch = abs(np.log(aspect))
+    return min(
+        cost + 5 * max(0, abs(stretch - np.log(shape)) - 0.1)
+        for shape, cost in _CELL_SHAPES.items()
+    )
