@@ -11,42 +11,15 @@ from pvdx.data.dataset import Annotation, Sample
 from pvdx.domain import MODALITIES, Modality
 from pvdx.errors import PvdxError
 from pvdx.inspection.models import Mask
-from pvdx.schema import Strict
 from pvdx.taxonomy import Taxonomy
 from seg.metrics import Matching, Overlap, match
+from seg.scores import ClassScores, Scores
 from seg.segmenter import Segmenter
 
 RANKED_FROM = 0.02
 """AP ranks every mask down to this score. The other figures count only those that are reported."""
-LEAST_MIN_SCORE = 0.2
+FITTED_MIN_SCORES = (0.2, 0.7)
 _DECODED_AT_ONCE = 16
-
-
-class ClassScores(Strict):
-    """None where the data cannot say: mask figures for boxes, recall with nothing to find."""
-
-    defects: int
-    box_ap: float | None
-    box_ap50: float | None
-    mask_ap: float | None
-    mask_ap50: float | None
-    iou: float | None
-    dice: float | None
-    boundary_f1: float | None
-    precision: float | None
-    recall: float | None
-
-
-class Scores(Strict):
-    images: int
-    min_score: float
-    false_alarms: float | None
-    """The share of clean images on which anything is drawn."""
-    overall: ClassScores
-    """The mean over the classes."""
-    classes: dict[str, ClassScores]
-    ablation: dict[str, ClassScores] = {}
-    """`overall` with only some modalities, as in `el+ir`, and with `no attention`."""
 
 
 def evaluate(segmenter: Segmenter, samples: Sequence[Sample], ablation: bool = False) -> Scores:
@@ -106,42 +79,39 @@ def segment_samples(
 def score_masks(
     samples: Sequence[Sample], masks: Sequence[Sequence[Mask]], segmenter: Segmenter
 ) -> Scores:
-    min_score = segmenter.settings.min_score
+    least = segmenter.settings.min_score
     truths = [defects_of(sample, segmenter.card.taxonomy) for sample in samples]
-    classes = {name: found.scores(min_score) for name, found in _by_class(truths, masks).items()}
+    classes = {name: found.scores(least(name)) for name, found in _by_class(truths, masks).items()}
     means = {
         figure: _mean(getattr(scores, figure) for scores in classes.values())
         for figure in ClassScores.model_fields
     }
     alarms = (
-        any(mask.score >= min_score for mask in drawn)
+        any(mask.score >= least(mask.label) for mask in drawn)
         for true, drawn in zip(truths, masks, strict=True)
         if not true
     )
     return Scores(
         images=len(samples),
-        min_score=min_score,
         false_alarms=_mean(alarms),
         overall=ClassScores.model_validate(means | {"defects": sum(map(len, truths))}),
         classes=classes,
     )
 
 
-def best_min_score(
-    samples: Sequence[Sample], masks: Sequence[Sequence[Mask]], segmenter: Segmenter
-) -> float | None:
-    """The threshold of the best F1 over all classes, or None if nothing was found."""
-    truths = [defects_of(sample, segmenter.card.taxonomy) for sample in samples]
-    matchings = [found.matching() for found in _by_class(truths, masks).values()]
-    if not any(matching.hits.any() for matching in matchings):
-        return None
-    scores = np.concatenate([matching.scores for matching in matchings])
-    order = np.argsort(-scores)
-    hits = np.concatenate([matching.hits for matching in matchings])[order].cumsum()
-    f1 = 2 * hits / (np.arange(1, len(hits) + 1) + sum(m.defects for m in matchings))
-    # Midway to the best of those left out, since the last one kept is itself only a sample.
-    edge = np.append(scores[order], 0)[f1.argmax() :][:2].mean()
-    return max(round(float(edge), 3), LEAST_MIN_SCORE)
+def best_min_scores(
+    samples: Sequence[Sample], masks: Sequence[Sequence[Mask]], taxonomy: Taxonomy
+) -> dict[str, float]:
+    """The threshold of the best F1, for each class of which any defect was found."""
+    thresholds = {}
+    for name, found in _by_class([defects_of(s, taxonomy) for s in samples], masks).items():
+        if (matching := found.matching()).hits.any():
+            order = np.argsort(-matching.scores)
+            f1 = 2 * matching.hits[order].cumsum() / (np.arange(len(order)) + 1 + matching.defects)
+            # Midway to the best of those left out, since the last one kept is only a sample.
+            edge = np.append(matching.scores[order], 0)[f1.argmax() :][:2].mean()
+            thresholds[name] = round(float(edge.clip(*FITTED_MIN_SCORES)), 3)
+    return thresholds
 
 
 @dataclass(frozen=True)

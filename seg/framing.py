@@ -14,7 +14,7 @@ from pydantic import Field
 from pvdx.domain import Capture, Modality, Unit
 from pvdx.images.preprocess import Preprocessing, resize
 from pvdx.schema import Strict
-from seg.patches import Patch, Rect, intersection
+from seg.patches import Patch, Rect, distinct, intersection
 
 Size = tuple[int, int]
 """Height and width."""
@@ -24,6 +24,7 @@ MAX_SIDE = 8192
 _OVERLAP = 0.25
 _MUCH_LARGER = 1.5
 _SAME_PIECE = 0.25
+_MOST_OF_IT = 0.6
 
 
 class Framing(Strict):
@@ -44,7 +45,7 @@ class Framing(Strict):
         return _scaled(size, self.side / max(size))
 
     def views(self, size: Size, unit: Unit) -> list[Size]:
-        """The sizes to look at an image in.
+        """The sizes to look at an image in, smaller first.
 
         One much larger than the training images may show the same things in finer pixels, or more
         things, so it is seen both whole and at the scale of training. A cell is always one cell.
@@ -101,6 +102,17 @@ def stitch(tiles: Iterable[tuple[Rect, Sequence[Patch]]]) -> list[Patch]:
                     apart.append(pieces)
             defects = [*apart, joined]
     return [reduce(Patch.joined, (patch for _, patch in pieces)) for pieces in defects]
+
+
+def refine(whole: Sequence[Patch], finer: Sequence[Patch]) -> list[Patch]:
+    """Where both views found a defect, the finer draws it, unless it has only a fragment."""
+
+    def replaces(fine: Patch, rough: Patch) -> bool:
+        spans = max(fine.mask.shape) > _MOST_OF_IT * max(rough.mask.shape)
+        return fine.label == rough.label and spans and fine.overlap(rough) > 0
+
+    kept = [rough for rough in whole if not any(replaces(fine, rough) for fine in finer)]
+    return distinct([*kept, *finer])
 
 
 def _continues(tile: Rect, patch: Patch, other_tile: Rect, other: Patch) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 import torch
@@ -21,12 +21,13 @@ from pvdx.images.preprocess import Preprocessing
 from pvdx.inspection.models import Mask
 from pvdx.model_card import CARD, ModelCard
 from pvdx.schema import Strict
-from seg.framing import Framing, Size, normalised, stitch
+from seg.framing import Framing, Size, normalised, refine, stitch
 from seg.model import FusionMaskRCNN, build_detector
 from seg.model.detector import mixed_precision
-from seg.patches import Patch, Rect, distinct
+from seg.patches import Patch, Rect
 
 WEIGHTS = "model.safetensors"
+DEFAULT_MIN_SCORE = 0.5
 _BATCH_PIXELS = {"cpu": 1 << 19, "cuda": 1 << 22}
 
 
@@ -36,9 +37,12 @@ class ModelSettings(Strict):
     classes: tuple[str, ...]
     framing: Framing
     preprocessing: Preprocessing
-    min_score: float = Field(ge=0, le=1)
-    """Weaker masks are not reported."""
+    min_scores: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
     mmdet: dict[str, JsonValue]
+
+    def min_score(self, label: str) -> float:
+        """Weaker masks of this class are not reported."""
+        return self.min_scores.get(label, DEFAULT_MIN_SCORE)
 
 
 @dataclass(frozen=True)
@@ -82,22 +86,26 @@ class Segmenter:
         self, captures: Sequence[Capture], min_score: float | None = None
     ) -> list[list[Mask]]:
         """Each capture's defects, best first. Modalities that the model lacks are left out."""
-        min_score = self.settings.min_score if min_score is None else min_score
+        least = [
+            self.settings.min_score(label) if min_score is None else min_score
+            for label in self.settings.classes
+        ]
         captures = [self._usable(capture) for capture in captures]
         found: dict[tuple[int, Size], list[tuple[Rect, list[Patch]]]] = defaultdict(list)
         tiles = self._tiles(captures)
         count = _BATCH_PIXELS[torch.device(self.device).type] // self.settings.framing.tile**2
         while batch := list(islice(tiles, max(count, 1))):
-            for tile, patches in zip(batch, self._detect(batch, min_score), strict=True):
-                moved = [patch.moved(*tile.rect[:2]) for patch in patches]
+            for tile, patches in zip(batch, self._detect(batch, min(least)), strict=True):
+                moved = [p.moved(*tile.rect[:2]) for p in patches if p.score >= least[p.label]]
                 found[tile.capture, tile.view].append((tile.rect, moved))
 
         defects: list[list[Patch]] = [[] for _ in captures]
         for (index, view), pieces in found.items():
             size = _size(captures[index])
-            defects[index] += filter(None, (patch.resized(view, size) for patch in stitch(pieces)))
+            patches = [placed for p in stitch(pieces) if (placed := p.resized(view, size))]
+            defects[index] = refine(defects[index], patches)
         return [
-            [self._measured(patch, capture) for patch in distinct(patches)]
+            [self._measured(patch, capture) for patch in patches]
             for capture, patches in zip(captures, defects, strict=True)
         ]
 

@@ -17,7 +17,7 @@ cpu:
   size: 320
   tile: 320
   reuse: 10
-  epochs: 8
+  usual_steps: 640
   batch_size: 4
   lr: 0.012
   checkpoint_every: 200
@@ -35,4 +35,6 @@ paper:
   clahe: true
   batch_size: 4
   epochs: 50
+  optimiser: adamw
   lr: 0.0002
+  backbone_lr_share: 1

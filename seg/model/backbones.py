@@ -23,7 +23,7 @@ class Fused:
 
 
 class Branch(nn.Module):
-    """A ResNet whose stages are brought to one width and group-normalised, so they can be summed."""
+    """A ResNet whose stages are brought to one width and group-normalised, to be summed."""
 
     def __init__(self, scale: float, out_channels: int, **resnet: Any) -> None:
         super().__init__()

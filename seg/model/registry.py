@@ -48,8 +48,9 @@ def build_detector(config: Mapping[str, Any], device: str = "cpu") -> FusionMask
     for key, value in _entries(config):
         if key in _LOADING_KEYS or (key == "type" and not _is_building_block(value)):
             raise PvdxError(
-                f"The MMDetection config has `{key}: {value}`. A model may name only pvdx's modules "
-                "and MMDetection's necks, heads, losses, assigners, samplers, coders and anchors."
+                f"The MMDetection config has `{key}: {value}`. A model may name only pvdx's "
+                "modules and MMDetection's necks, heads, losses, assigners, samplers, coders and "
+                "anchor generators."
             )
     try:
         with DefaultScope.overwrite_default_scope("mmdet"):

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from pvdx.data.dataset import Sample
 from pvdx.runs.session import Session
-from seg.evaluation import best_min_score, score_masks, segment_samples
+from seg.evaluation import best_min_scores, score_masks, segment_samples
 from seg.segmenter import Segmenter
+from seg.training.batches import drop_modalities
 from seg.training.data import TrainingData
 from seg.training.recipe import SegRecipe
 from seg.training.trainer import Trainer
@@ -36,12 +39,13 @@ def validated(segmenter: Segmenter, samples: Sequence[Sample], fit_min_score: bo
         return segmenter
     masks = segment_samples(segmenter, samples)
     if fit_min_score:
-        # One threshold serves every subset of the modalities, so it is fitted on lone ones too.
-        alone = [_one_modality(s, n) for n, s in enumerate(samples) if len(s.images) > 1]
-        found = [*masks, *segment_samples(segmenter, alone)]
-        if min_score := best_min_score([*samples, *alone], found, segmenter):
-            settings = segmenter.settings.model_copy(update={"min_score": min_score})
-            segmenter = replace(segmenter, settings=settings)
+        # The thresholds serve every subset of the modalities, so they are fitted on some too.
+        rng = np.random.default_rng(0)
+        partial = [_fewer_modalities(sample, rng) for sample in samples if len(sample.images) > 1]
+        found = [*masks, *segment_samples(segmenter, partial)]
+        fitted = best_min_scores([*samples, *partial], found, segmenter.card.taxonomy)
+        settings = segmenter.settings.model_copy(update={"min_scores": fitted})
+        segmenter = replace(segmenter, settings=settings)
     scores = score_masks(samples, masks, segmenter)
     figures = {**scores.overall.model_dump(), "false_alarms": scores.false_alarms}
     named = {f"val_{name}": value for name, value in figures.items() if value is not None}
@@ -50,7 +54,7 @@ def validated(segmenter: Segmenter, samples: Sequence[Sample], fit_min_score: bo
     )
 
 
-def _one_modality(sample: Sample, turn: int) -> Sample:
-    modality = list(sample.images)[turn % len(sample.images)]
-    visible = tuple(a for a in sample.annotations if modality in a.visible_in)
-    return replace(sample, images={modality: sample.images[modality]}, annotations=visible)
+def _fewer_modalities(sample: Sample, rng: np.random.Generator) -> Sample:
+    images = {m: sample.images[m] for m in drop_modalities(list(sample.images), 1, rng)}
+    visible = tuple(a for a in sample.annotations if images.keys() & a.visible_in)
+    return replace(sample, images=images, annotations=visible)

@@ -1,5 +1,6 @@
 """The settings of a training run."""
 
+import math
 from typing import Literal
 
 from pydantic import Field, JsonValue
@@ -18,7 +19,7 @@ class SegRecipe(Strict):
     method: Method = "default"
     modalities: tuple[Modality, ...] | None = Field(None, min_length=1)
     """None is all that the dataset has."""
-    modality_dropout: float = Field(0.25, ge=0, le=1)
+    modality_dropout: float = Field(0.45, ge=0, le=1)
     """The chance that an image is shown with only some of its modalities."""
     size: int = Field(2048, ge=MIN_SIDE, le=MAX_SIDE)
     """Images are shrunk until the longer side is at most this."""
@@ -30,16 +31,23 @@ class SegRecipe(Strict):
     """Epochs that share one augmentation of an image, and so its frozen backbone features."""
     cache_gb: float = Field(4, ge=0)
     """For decoded images and frozen features, in each worker."""
-    epochs: int = Field(24, ge=1)
+    epochs: int | None = Field(None, ge=1)
     steps: int | None = Field(None, ge=1)
+    usual_steps: int = Field(10_000, ge=1)
+    """The length of a run when neither `epochs` nor `steps` is given."""
     batch_size: int = Field(8, ge=1)
     optimiser: Literal["muon", "adamw"] = "muon"
-    lr: float = Field(5e-4, gt=0)
-    backbone_lr_share: float = Field(0.2, gt=0)
+    lr: float = Field(1e-3, gt=0)
+    backbone_lr_share: float = Field(0.1, gt=0)
     weight_decay: float = Field(0.05, ge=0)
-    min_score: float | None = Field(None, ge=0, le=1)
-    """Weaker masks are not reported. None chooses the best F1 on validation data."""
+    min_score: float | None = Field(None, gt=0, le=1)
+    """Weaker masks are not reported. None chooses each class's best F1 on validation data."""
     checkpoint_every: int = Field(500, ge=1)
     loaders: int = Field(0, ge=0)
     """Processes that prepare images for each worker."""
     seed: int = 0
+
+    def length(self, epoch_size: int) -> int:
+        """In steps: the shorter of `epochs` and `steps`."""
+        by_epochs = self.epochs and math.ceil(self.epochs * epoch_size / self.batch_size)
+        return min(filter(None, (by_epochs, self.steps)), default=self.usual_steps)

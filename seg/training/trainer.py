@@ -28,7 +28,6 @@ from seg.training.optimiser import optimisers
 from seg.training.recipe import SegRecipe
 
 MAX_GRADIENT_NORM = 5.0
-DEFAULT_MIN_SCORE = 0.5
 _STATE = "state.pt"
 
 
@@ -125,7 +124,7 @@ class Trainer:
             classes=data.classes,
             framing=data.framing,
             preprocessing=data.preprocessing,
-            min_score=DEFAULT_MIN_SCORE if recipe.min_score is None else recipe.min_score,
+            min_scores=dict.fromkeys(data.classes, recipe.min_score) if recipe.min_score else {},
             mmdet=self.config,
         )
         base_model = recipe.model.weights or f"resnet{recipe.model.depth} with random weights"
@@ -203,6 +202,6 @@ class Trainer:
         if not any(".projections." in name for name in fitting):
             raise PvdxError(
                 f"The model to start from ({earlier.base_model}; {', '.join(earlier.modalities)}) "
-                "shares no modality or width with this run. Give the `model` settings of its recipe."
+                "shares no modality or width with this run. Give its recipe's `model` settings."
             )
         self.detector.load_state_dict(fitting, strict=False)

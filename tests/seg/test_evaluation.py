@@ -7,7 +7,7 @@ from pvdx.data.dataset import Annotation, Sample
 from pvdx.errors import PvdxError
 from pvdx.inspection.models import Mask
 from pvdx.masks import Rle
-from seg.evaluation import best_min_score, evaluate, score_masks
+from seg.evaluation import best_min_scores, evaluate, score_masks
 from seg.metrics import Overlap
 from seg.segmenter import Segmenter
 
@@ -30,7 +30,9 @@ def drawn(rle, score):
 @pytest.fixture(scope="module")
 def segmenter(segmentation_model):
     loaded = Segmenter.load(segmentation_model)
-    return replace(loaded, settings=loaded.settings.model_copy(update={"min_score": 0.5}))
+    return replace(
+        loaded, settings=loaded.settings.model_copy(update={"min_scores": {"crack": 0.5}})
+    )
 
 
 def test_overlap_of_shifted_squares():
@@ -63,8 +65,8 @@ def test_finding_nothing_scores_zero(segmenter):
 
 
 def test_the_fitted_threshold_parts_hits_from_false_alarms(segmenter):
-    masks = [[drawn(square(0, 0), 0.8), drawn(square(20, 20), 0.6), drawn(square(40, 40), 0.5)]]
-    assert best_min_score([sample(square(0, 0))], masks, segmenter) == 0.7
+    masks = [[drawn(square(0, 0), 0.8), drawn(square(20, 20), 0.4), drawn(square(40, 40), 0.3)]]
+    assert best_min_scores([sample(square(0, 0))], masks, segmenter.card.taxonomy) == {"crack": 0.6}
 
 
 def test_images_labelled_only_by_class_cannot_be_scored(segmenter, tiny_dataset):

@@ -52,7 +52,7 @@ def test_crops_of_a_large_image_mostly_hold_its_small_defect(session_of):
     assert images.shape == (40, 6, 64, 64)
     assert 20 < sum(len(truth.gt_instances) for truth in truths) < 40
     for image, truth in zip(images, truths, strict=True):
-        assert (truth.gt_instances.masks.masks.any(0) == (image[3] > 1).numpy()).all()
+        assert (image[3].numpy()[truth.gt_instances.masks.masks.any(0)] > 1).all()
 
 
 def test_workers_share_out_one_global_batch(session):
