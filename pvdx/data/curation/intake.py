@@ -14,6 +14,7 @@ from pvdx.data.curation.survey import Look, survey
 from pvdx.data.sources.entry import Entry, Source
 from pvdx.data.writer import batches
 from pvdx.domain import SPLITS, Modality, Split, Unit
+from pvdx.images import MAX_BYTES
 
 Result = TypeVar("Result")
 
@@ -31,7 +32,8 @@ class Mapper(Protocol):
 
 
 def entry_bytes(entry: Entry) -> int:
-    return sum(file.size for file in entry.files)
+    """What reading it costs; a file past the limit is never read."""
+    return sum(file.size for file in entry.files if file.size <= MAX_BYTES)
 
 
 @dataclass
