@@ -86,6 +86,9 @@ class VllmEngine(Engine):
         with TemporaryDirectory(prefix="pvdx-weights-") as folder:
             save_model(self._original, state, self._dtype, Path(folder))
             self.llm.collective_rpc("reload_weights", kwargs={"weights_path": folder})
+        self.reset_caches()
+
+    def reset_caches(self) -> None:
         self._core.reset_prefix_cache()
         self._core.reset_encoder_cache()
         self._core.reset_mm_cache()

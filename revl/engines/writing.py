@@ -67,7 +67,7 @@ class Writer:
         self.codec, self.names = codec, codec.card.taxonomy.names
 
     @cached_property
-    def _line_ends(self) -> frozenset[int]:
+    def line_ends(self) -> frozenset[int]:
         return frozenset(
             i for i, text in enumerate(self.codec.vocabulary) if _LINE_END.search(text)
         )
@@ -116,7 +116,7 @@ class Writer:
 
     def _line(self, draft: Draft, slot: Slot) -> Script[None]:
         before = draft.tokens + self.codec.encode(slot.lead)
-        request = draft.request(written=before, max_tokens=_LINE_TOKENS, stop=self._line_ends)
+        request = draft.request(written=before, max_tokens=_LINE_TOKENS, stop=self.line_ends)
         text = self.codec.decode((yield request).tokens)
         self.put(draft, slot, " ".join(_LINE_END.split(text)[0].split()) or "Not stated.")
 

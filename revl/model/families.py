@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from transformers import AutoConfig
+from transformers import AutoConfig, logging
 
 from pvdx.errors import PvdxError
 
@@ -30,6 +30,8 @@ class Family(ABC):
 
     @staticmethod
     def of(folder: Path) -> "Family":
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
         try:
             config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
         except (OSError, ValueError) as error:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -82,25 +83,26 @@ class PlainLearner:
 
     def save(self, folder: Path) -> None:
         state = {"weights": self._weights, "optimizer": self._optimizer.state_dict()}
-        with (folder / "state.pt").open("wb") as file:
-            torch.save(state, file)
+        _write(state, folder / "state.pt")
 
     def load(self, folder: Path) -> None:
-        state = torch.load(folder / "state.pt", map_location="cpu", weights_only=True)
+        state = _read(folder / "state.pt")
         for name, weight in self._weights.items():
             weight.data.copy_(state["weights"][name])
         self._optimizer.load_state_dict(state["optimizer"])
 
 
 class Zero3Learner:
-    _TAG = "state"
+    _SAVED = ("fp32_flat_groups", "optimizer_state_dict")
 
     def __init__(self, module: nn.Module, tuning: Tuning, max_grad_norm: float) -> None:
         policy = next(part for part in module.modules() if isinstance(part, Policy))
         deepspeed = _start_deepspeed(policy.device)
-        # One gather for each block, not for each of its weights.
-        blocks = {type(part[0]) for part in module.modules() if isinstance(part, nn.ModuleList)}
-        deepspeed.utils.set_z3_leaf_modules(module, list(blocks))
+        # One gather for each block, not for each of its weights. A first block is left out:
+        # if its input needs no gradient, DeepSpeed lets go of its weights too early.
+        for blocks in module.modules():
+            for block in blocks[1:] if isinstance(blocks, nn.ModuleList) else ():
+                deepspeed.utils.set_z3_leaf_module(block, True)
         count = sum(weight.numel() for weight in _trainable(module).values())
         zero = {
             "stage": 3,
@@ -134,15 +136,30 @@ class Zero3Learner:
         return float(self._engine.get_global_grad_norm())
 
     def save(self, folder: Path) -> None:
-        (folder / self._TAG).mkdir()
-        self._engine.save_checkpoint(
-            str(folder), self._TAG, save_latest=False, exclude_frozen_parameters=True
-        )
+        # DeepSpeed's own checkpoint is a pickle, and loading it needs every rank's part at hand.
+        state = self._engine.optimizer.state_dict()
+        _write({key: state[key] for key in self._SAVED}, folder / f"shard{dist.get_rank()}.pt")
 
     def load(self, folder: Path) -> None:
-        found, _ = self._engine.load_checkpoint(str(folder), self._TAG, load_module_strict=False)
-        if found is None:
-            raise FileNotFoundError(f"{folder} holds no ZeRO-3 checkpoint")
+        optimizer, rank = self._engine.optimizer, dist.get_rank()
+        optimizer.checkpoint_event_prologue()
+        optimizer.load_state_dict(
+            {rank: optimizer.state_dict() | _read(folder / f"shard{rank}.pt")},
+            load_from_fp32_weights=True,
+        )
+        optimizer.checkpoint_event_epilogue()
+
+
+def _write(state: dict[str, Any], path: Path) -> None:
+    with path.open("wb") as file:
+        try:
+            torch.save(state, file)
+        except RuntimeError as error:
+            raise error.__context__ or error from None  # a full disk hides behind torch's error
+
+
+def _read(path: Path) -> dict[str, Any]:
+    return torch.load(path, map_location="cpu", weights_only=True)
 
 
 def _start_deepspeed(device: torch.device) -> Any:
@@ -151,6 +168,7 @@ def _start_deepspeed(device: torch.device) -> Any:
     import deepspeed
 
     deepspeed.utils.logger.setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", r"`torch\.distributed\.\w+` is deprecated", FutureWarning)
     # Otherwise its first use compiles a shared-memory collective, for a minute.
     vars(deepspeed.ops)["__compatible_ops__"] = {}
     if not dist.is_initialized():

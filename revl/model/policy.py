@@ -96,8 +96,6 @@ class Policy(nn.Module):
         codec = Codec(folder, card)
         if tower_layers:
             codec.family.keep_tower_layers(tower_layers)
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
         try:
             network, found = transformers.AutoModelForImageTextToText.from_pretrained(
                 folder,

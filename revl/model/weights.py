@@ -5,8 +5,10 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import torch
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
+from pvdx.errors import PvdxError
 from revl.model.policy import Policy
 
 _A, _B = ".lora_A.default.weight", ".lora_B.default.weight"
@@ -70,5 +72,8 @@ def save_model(
     with torch.device("meta"):
         plain = type(network)._from_config(network.config, dtype=dtype)
     plain.generation_config.update(eos_token_id=policy.codec.end)
-    plain.save_pretrained(folder, state_dict={name: w.to(dtype) for name, w in state.items()})
+    try:
+        plain.save_pretrained(folder, state_dict={name: w.to(dtype) for name, w in state.items()})
+    except SafetensorError as error:
+        raise PvdxError(f"Cannot write the model's weights: {error}") from None
     policy.codec.processor.save_pretrained(folder)

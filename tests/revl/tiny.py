@@ -59,16 +59,18 @@ def _save(model_class, config, processor, folder):
     return Path(folder)
 
 
-def tiny_qwen(folder):
+def tiny_qwen(folder, text=None, vision=None):
     """A two-layer Qwen2.5-VL with a tied head. Its tile is any multiple of 28 pixels."""
     names = ("vision_start", "vision_end", "image_pad", "video_pad")
     tokenizer = _tokenizer("<|im_end|>", [f"<|{name}|>" for name in names])
     start, end, image, video = (tokenizer.convert_tokens_to_ids(f"<|{n}|>") for n in names)
     rope = {"rope_type": "default", "rope_theta": 1e4, "mrope_section": [4, 6, 6]}
-    text = _TEXT | {"num_attention_heads": 2, "num_key_value_heads": 1, "rope_parameters": rope}
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 1, "rope_parameters": rope}
+    tokens = {"vocab_size": len(tokenizer), "eos_token_id": tokenizer.eos_token_id}
     config = hf.Qwen2_5_VLConfig(
-        text_config=text | {"vocab_size": len(tokenizer), "eos_token_id": tokenizer.eos_token_id},
-        vision_config={
+        text_config=_TEXT | heads | tokens | (text or {}),
+        vision_config=vision
+        or {
             "depth": 2,
             "hidden_size": 32,
             "intermediate_size": 64,

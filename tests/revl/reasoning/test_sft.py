@@ -160,6 +160,14 @@ def test_a_loss_that_is_not_a_number_stops_the_run(session, qwen, tmp_path):
     assert not (tmp_path / "model").exists()
 
 
+def test_a_full_disk_is_reported_as_one(qwen, tiny_dataset, tmp_path):
+    recipe = SftRecipe(model="", **SHORT)
+    policy = Policy.for_training(qwen, tiny_card(tiny_dataset.info.taxonomy), recipe)
+    (tmp_path / "state.pt").symlink_to("/dev/full")
+    with pytest.raises(OSError, match="No space"):
+        Trainer(policy, recipe).learner.save(tmp_path)
+
+
 def test_training_goes_on_from_a_model(one_worker, session, reasoning_model):
     session = replace(session, start_from=Location.of(reasoning_model))
     assert curve(session, "unused", image_size=672)[0] < one_worker[1]["full"][0] / 3

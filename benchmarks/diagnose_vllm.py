@@ -1,0 +1,51 @@
+"""Our default decision on vLLM, against stock vLLM writing six whole answers for each image."""
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.harness import compare
+from benchmarks.reasoning_inputs import DEVICE, six_tiles, some_samples, voted
+from pvdx.model_card import ModelCard, find_model
+from revl.engines.vllm import VllmEngine
+from revl.engines.writing import MAX_TOKENS
+from revl.reasoner import Reasoner
+from revl.views import VIEWS
+
+
+def run(model: str, data: str, images: int = 3, repeats: int = 2) -> dict[str, object]:
+    """Both sides use one vLLM, emptied of its caches each time. Ours votes among six views too."""
+    pictures = [sample.picture() for sample in some_samples(data, images)]
+    with find_model(model).reading() as folder:
+        card = ModelCard.read(folder)
+        engine = VllmEngine(folder, card, DEVICE, gpu_share=0.5)
+        reference = Reasoner.load(folder, DEVICE, "transformers").view_logits(pictures)
+    reasoner, codec = Reasoner(engine, "look", VIEWS), engine.codec
+    logits = reasoner.view_logits(pictures)
+
+    def ours() -> list[str]:
+        engine.reset_caches()
+        opinions = reasoner.decide(pictures)
+        reasoner.explain(pictures, opinions)
+        return [opinion.label for opinion in opinions]
+
+    def stock() -> list[str]:
+        from vllm import SamplingParams
+
+        engine.reset_caches()
+        prompts = [
+            {"prompt": codec.chat(p.modality), "multi_modal_data": {"image": Image.fromarray(tile)}}
+            for p in pictures
+            for tile in six_tiles(codec, p)
+        ]
+        greedy = SamplingParams(temperature=0, max_tokens=MAX_TOKENS, stop_token_ids=[codec.end])
+        names = dict(zip(codec.looks, card.taxonomy.names, strict=True))
+        outputs = engine.llm.generate(prompts, greedy, use_tqdm=False)
+        labels = [names.get(output.outputs[0].token_ids[0], "unreadable") for output in outputs]
+        return [voted(labels[n : n + VIEWS], card) for n in range(0, len(labels), VIEWS)]
+
+    return compare(ours, stock, lambda first, second: first == second, repeats=repeats) | {
+        "images": images,
+        "weights": "trained",
+        "labels_equal_transformers": bool((logits.argmax(-1) == reference.argmax(-1)).all()),
+        "probability_gap_to_transformers": float(np.abs(np.exp(logits) - np.exp(reference)).max()),
+    }
