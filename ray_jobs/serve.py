@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from ray import serve
+from ray._private import worker
 
 from pvdx.errors import PvdxError
 from pvdx.field.thresholds import Thresholds
@@ -39,16 +40,19 @@ def serving(settings: Settings, host: str = "127.0.0.1", port: int = 8000) -> It
     port = _free_port(host, port)
     with connect():
         logging.getLogger("ray.serve").setLevel(logging.WARNING)
+        if serve.status().proxies:
+            raise PvdxError(
+                "Serve already runs on this cluster. Change what it serves with `serve deploy`, "
+                "or end it with `serve shutdown`."
+            )
         serve.start("HeadOnly", {"host": host, "port": port}, logging_config=_QUIET)
         try:
             roll_out(settings)
             yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         finally:
-            # Both let running requests finish, but only a shutdown stops callers before callees.
-            if set(serve.status().applications) - {APPLICATION}:
-                serve.delete(APPLICATION)
-            else:
-                serve.shutdown()
+            # Serve's controller ends by killing itself, which Ray would print as a failure.
+            worker._worker_logs_enabled = False
+            serve.shutdown()  # running requests get half a minute to finish
 
 
 def roll_out(settings: Settings) -> None:

@@ -59,7 +59,7 @@ def build(settings: Settings) -> serve.Application:
         size = settings.replicas_of(release.card.kind)
         replica = ReasoningReplica if release.card.kind == "reasoning" else BatchingReplica
         deployment = _deployment(replica, release.deployment, settings, **_scaled(size, size.gpus))
-        models[release.deployment] = deployment.bind(release.pin, size)
+        models[release.deployment] = deployment.bind(release.pin, size, settings.limits.seconds)
     pipeline = _deployment(Pipeline, "pipeline", settings, **_scaled(settings.pipeline))
     # One replica, which only moves bytes, so that one queue and one set of metrics cover it all.
     # It stays on the head node, which is never a spot instance.
@@ -69,6 +69,7 @@ def build(settings: Settings) -> serve.Application:
         settings,
         max_ongoing_requests=settings.limits.requests + _SPARE_CONNECTIONS,
         max_queued_requests=_SPARE_CONNECTIONS,
+        max_surge_percent=100,
         ray_actor_options={"num_cpus": 0, "resources": _HEAD_NODE, "runtime_env": _RUNTIME},
     )
     pins = tuple(release.pin for release in releases)
@@ -79,8 +80,7 @@ def _deployment(replica: type, name: str, settings: Settings, **options: Any) ->
     return serve.deployment(
         replica,
         name=name,
-        # Old replicas serve until the new ones are ready, and then finish what they have.
-        max_surge_percent=100,
+        # A replica that is stopped first finishes what it has.
         graceful_shutdown_timeout_s=settings.limits.seconds,
         graceful_shutdown_wait_loop_s=0.5,
         health_check_period_s=2,
@@ -93,6 +93,7 @@ def _deployment(replica: type, name: str, settings: Settings, **options: Any) ->
 def _scaled(size: Replicas, gpus: float = 0) -> dict[str, Any]:
     return {
         "max_ongoing_requests": size.concurrency,
+        "max_surge_percent": 100 if size.overlap else 0,
         "ray_actor_options": {"num_cpus": size.cpus, "num_gpus": gpus, "runtime_env": _RUNTIME},
         "autoscaling_config": {
             "min_replicas": size.min,

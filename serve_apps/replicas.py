@@ -1,6 +1,7 @@
 """The model deployments. Inference runs in threads, so the loop can batch, cancel and report."""
 
 import asyncio
+import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,63 +12,81 @@ import ray
 from ray import serve
 
 from pvdx.domain import Picture
-from pvdx.inspection.models import Diagnosis, Opinion
+from pvdx.inspection.models import Opinion
 from serve_apps.messages import Answer, NotReady, OtherRelease, Pin, Release
 from serve_apps.models import load_model
 from serve_apps.relay import Outlet, relay
 from serve_apps.settings import ModelReplicas, ReasoningReplicas
 
-STALL_SECONDS = 300
+_MOST_OF_A_CARD = 0.85
+
+
+class Activity:
+    """What a model has in hand. Blocked inference leaves a replica looking well; this does not."""
+
+    def __init__(self, patience: float) -> None:
+        self._patience, self._lock = patience, threading.Lock()
+        self._pictures, self._moved = 0, time.monotonic()
+
+    @contextmanager
+    def working(self, pictures: int) -> Iterator[int]:
+        """Yields how many pictures are in hand, these included."""
+        with self._lock:
+            if not self._pictures:
+                self.progress()
+            self._pictures = together = self._pictures + pictures
+        try:
+            yield together
+        finally:
+            with self._lock:
+                self._pictures -= pictures
+            self.progress()
+
+    def progress(self) -> None:
+        self._moved = time.monotonic()
+
+    def check(self) -> None:
+        if self._pictures and time.monotonic() - self._moved > self._patience:
+            raise RuntimeError(f"The model has produced nothing for {self._patience:g} seconds.")
 
 
 class _Replica:
-    def __init__(self, pin: Pin, size: ModelReplicas, threads: int, **options: Any) -> None:
+    def __init__(
+        self, pin: Pin, size: ModelReplicas, patience: float, callers: int, **options: Any
+    ) -> None:
         import torch
 
         torch.set_num_threads(size.threads or _cores_of_this_node())
         self.model: Any = load_model(pin.folder, "cuda" if size.gpus else "cpu", **options)
-        self.release = Release(pin.deployment, pin.folder, self.model.card)
-        self._threads = ThreadPoolExecutor(threads)
-        self._busy, self._progressed = 0, time.monotonic()
+        self._release = Release(pin.deployment, pin.folder, self.model.card)
+        self._threads, self._activity = ThreadPoolExecutor(callers), Activity(patience)
 
     async def check_health(self) -> None:
-        if self._busy and time.monotonic() - self._progressed > STALL_SECONDS:
-            raise RuntimeError(f"The model has produced nothing for {STALL_SECONDS} seconds.")
+        self._activity.check()
 
     async def _accept(self, version: str) -> None:
-        if version != self.release.card.version:
-            raise OtherRelease(self.release)
+        if version != self._release.card.version:
+            raise OtherRelease(self._release)
         try:
             await self.check_health()
-        except Exception as error:
+        except RuntimeError as error:
             raise NotReady(str(error)) from error
 
-    @contextmanager
-    def _working(self, pictures: int) -> Iterator[int]:
-        """Yields how many pictures the model has in hand, these included."""
-        if not self._busy:
-            self._progressed = time.monotonic()
-        self._busy += pictures
-        try:
-            yield self._busy
-            self._progressed = time.monotonic()
-        finally:
-            self._busy -= pictures
-
     async def _infer(self, method: Callable[[list[Any]], list[Any]], batch: list[Any]) -> Answer:
-        with self._working(len(batch)) as together:
-            results = await asyncio.wrap_future(self._threads.submit(method, batch))
-        return Answer(results, together)
+        def infer() -> Answer:
+            with self._activity.working(len(batch)) as together:
+                return Answer(method(batch), together)
+
+        return await asyncio.wrap_future(self._threads.submit(infer))
 
 
 class BatchingReplica(_Replica):
     """The screen or the segmenter: whatever arrives during one batch goes into the next."""
 
-    def __init__(self, pin: Pin, size: ModelReplicas) -> None:
-        super().__init__(pin, size, threads=1)
-        self._predict = (
-            self.model.decide if self.model.card.kind == "screen" else self.model.segment
-        )
+    def __init__(self, pin: Pin, size: ModelReplicas, patience: float) -> None:
+        super().__init__(pin, size, patience, callers=1)
+        model = self.model
+        self._predict = model.decide if model.card.kind == "screen" else model.segment
         self._batched.set_max_batch_size(size.batch)
 
     async def predict(self, version: str, inputs: Sequence[Any]) -> Answer:
@@ -84,8 +103,11 @@ class BatchingReplica(_Replica):
 class ReasoningReplica(_Replica):
     """Calls run side by side: the engine batches them continuously, step by step."""
 
-    def __init__(self, pin: Pin, size: ReasoningReplicas) -> None:
-        super().__init__(pin, size, size.concurrency, engine=size.engine, decide=size.decide)
+    def __init__(self, pin: Pin, size: ReasoningReplicas, patience: float) -> None:
+        options = size.model_dump(include={"engine", "decide", "views"})
+        if size.gpus:
+            options["gpu_share"] = min(size.gpus, _MOST_OF_A_CARD)
+        super().__init__(pin, size, patience, size.concurrency, **options)
         self._batch = size.batch
 
     async def check_health(self) -> None:
@@ -104,22 +126,21 @@ class ReasoningReplica(_Replica):
     ) -> AsyncIterator[tuple[int, str] | Answer]:
         await self._accept(version)
 
-        def write(outlet: Outlet[tuple[int, str]]) -> list[Diagnosis]:
+        def write(outlet: Outlet[tuple[int, str]]) -> Answer:
             def on_text(index: int, text: str) -> None:
-                self._progressed = time.monotonic()
+                self._activity.progress()
                 outlet.check()
                 if stream:
                     outlet.send((index, text))
 
-            return self.model.explain(pictures, opinions, on_text)
+            with self._activity.working(len(pictures)) as together:
+                return Answer(self.model.explain(pictures, opinions, on_text), together)
 
-        with self._working(len(pictures)) as together:
-            async for item in relay(write, self._threads):
-                yield item if isinstance(item, tuple) else Answer(item, together)
+        async for item in relay(write, self._threads):
+            yield item
 
 
 def _cores_of_this_node() -> int:
     here = ray.get_runtime_context().get_node_id()
-    return next(
-        max(1, int(n["Resources"].get("CPU", 1))) for n in ray.nodes() if n["NodeID"] == here
-    )
+    (node,) = (node for node in ray.nodes() if node["NodeID"] == here)
+    return max(1, int(node["Resources"].get("CPU", 1)))

@@ -38,6 +38,7 @@ class Replicas(Strict):
     target: float = Field(8, gt=0, description="Calls per replica that autoscaling aims for.")
     upscale_seconds: float = Field(10, ge=0)
     downscale_seconds: float = Field(900, ge=0)
+    overlap: bool = Field(True, description="In a roll-out, start the new before stopping the old.")
 
     @model_validator(mode="after")
     def _is_a_range(self) -> Self:
@@ -65,6 +66,7 @@ class ReasoningReplicas(ModelReplicas):
     max: int = Field(1, ge=1)
     engine: Literal["transformers", "vllm"] | None = None
     decide: Literal["look", "reason"] | None = None
+    views: Literal[1, 6] | None = None
 
 
 class Settings(Strict):

@@ -1,5 +1,6 @@
 """`pvdx serve`."""
 
+import signal
 from contextlib import suppress
 from json import dumps
 from typing import Annotated
@@ -27,6 +28,7 @@ def serve(
     changes = [*(overrides or ()), f"models={dumps(models, ensure_ascii=False)}"]
     settings = load_recipe(Settings, "serve", recipe or default_recipe(), changes)
     pins = pinned(settings)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     say(f"Starting Ray Serve with: {', '.join(pin.deployment for pin in pins)}.")
     with serving(settings, host, port) as url, suppress(KeyboardInterrupt):
         result = {"url": url, "models": {pin.deployment: pin.version for pin in pins}}

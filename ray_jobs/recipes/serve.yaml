@@ -1,10 +1,10 @@
 # The defaults of serve_apps/settings.py: every deployment shares the machine's cores.
 cpu: {}
 
-# One card. The shares add up to a half, which leaves room for the new version in a roll-out.
+# One card. It cannot hold two reasoning models, so in a roll-out requests wait for the new one.
 gpu:
   screen: {gpus: 0.05, max: 1, batch: 64, threads: 2}
-  reasoning: {gpus: 0.35, threads: 2}
+  reasoning: {gpus: 0.6, overlap: false, threads: 2}
   segmentation: {gpus: 0.1, max: 1, batch: 8, threads: 2}
 
 # An autoscaling cluster, with a card for each replica of the reasoning model as in the paper.

@@ -20,6 +20,8 @@ from serve_apps.messages import Release
 from serve_apps.settings import Settings
 
 _WEB = Path(__file__).parent / "web"
+_NOT_A_FILE = "Expected UploadFile, received: <class 'str'>"
+_SEND_A_FILE = "send the file itself (curl takes @ before its name); no path or URL is opened"
 _OWN_ASSETS_ONLY = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; style-src 'self' 'unsafe-inline'"
 }
@@ -53,7 +55,7 @@ def create_api(
     async def name_the_fields(_: Request, error: RequestValidationError) -> JSONResponse:
         problems = [
             f"{'.'.join(map(str, problem['loc'][1:2])) or 'form'}: "
-            + problem["msg"].removeprefix("Value error, ")
+            + problem["msg"].removeprefix("Value error, ").replace(_NOT_A_FILE, _SEND_A_FILE)
             for problem in error.errors()[:5]
         ]
         return JSONResponse({"detail": f"{'; '.join(problems)}. See /docs for the form."}, 422)

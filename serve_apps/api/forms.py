@@ -86,10 +86,10 @@ class Module(_Form):
             seen[name] += 1
             # Alignments, previews and streamed text refer to a file by its name.
             unique = name if seen[name] == 1 else f"{name} ({seen[name]})"
-            files.append(InputFile(unique, await upload.read(), medium))
-        identity = Identity(
-            nameplate_w=self.nameplate_w, irradiance=self.irradiance, temperature=self.temperature
-        )
+            data = await upload.read()
+            files.append(InputFile(unique, data, medium, self.irradiance, self.temperature))
         name = self.module or read_name(files[0].name)[0]
-        module = ModuleFiles(name, tuple(files), identity, self.aligned)
+        module = ModuleFiles(
+            name, tuple(files), Identity(nameplate_w=self.nameplate_w), self.aligned
+        )
         return Order((module,), self.grid, self.stream, self.previews)

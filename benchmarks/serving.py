@@ -1,0 +1,138 @@
+"""What serving costs against the same models in process, and gains over a plain wrapper."""
+
+import socket
+import statistics
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice, tee
+from typing import Annotated, Any
+
+import torch
+import uvicorn
+from fastapi import FastAPI, UploadFile
+from typer import Option
+
+from benchmarks.harness import compare, timed
+from benchmarks.load import Form, Load, processes
+from pvdx import simulate
+from pvdx.inspection.findings import Inspection
+from pvdx.inspection.inputs import InputFile, ModuleFiles
+from pvdx.inspection.pipeline import Inspector
+from ray_jobs.cli.options import Models
+from ray_jobs.serve import serving
+from serve_apps.models import build_inspector, read_cards
+from serve_apps.settings import Settings
+
+Cells = list[bytes]
+Labels = list[str | None]
+
+_ROUTE = "/v1/inspect"
+_BATCH = 16
+
+
+def run(
+    models: Models,
+    images: Annotated[int, Option(help="For each throughput round; 8 suits reasoning.")] = 128,
+    singles: Annotated[int, Option(help="Lone requests, for the latency.")] = 100,
+    clients: int = 16,
+    repeats: int = 3,
+) -> dict[str, object]:
+    """A ratio is throughput over HTTP divided by the other side's. The cells are simulated.
+
+    No cell is used twice, since the reasoning model would answer from its cache.
+    """
+    threads = {"threads": torch.get_num_threads(), "max": 1}
+    sizes = dict.fromkeys(("screen", "reasoning", "segmentation"), threads)
+    settings = Settings.model_validate({"models": models, "pipeline": {"max": 1}, **sizes})
+    inspector = build_inspector(models)
+    reasons = any(card.kind == "reasoning" for card in read_cards(models).values())
+    fresh = iter(simulated_cells(2 + singles + 2 * repeats * images))
+
+    def direct(cells: Cells) -> Labels:
+        inspections = [_inspect(inspector, batch) for batch in _groups(cells, _BATCH)]
+        return [finding.label for each in inspections for finding in each.findings]
+
+    def against(ours: Callable[[Cells], Labels], peer: Callable[[Cells], Labels]) -> object:
+        mine, theirs = tee([list(islice(fresh, images)) for _ in range(repeats)])
+        sides = (lambda: ours(next(mine)), lambda: peer(next(theirs)))
+        return compare(*sides, lambda a, b: a == b, repeats=repeats)
+
+    with serving(settings, port=0) as url, _plain_wrapper(inspector) as wrapper_url:
+        served, wrapper = (Load(address, _ROUTE) for address in (url, wrapper_url))
+        warm_up = list(islice(fresh, 2))
+        direct(warm_up), _over_http(served, clients, 1)(warm_up)
+        result = _latency(served, direct, list(islice(fresh, singles)))
+        one_each = _over_http(served, clients, 1)
+        result["one_image_a_request"] = against(one_each, direct)
+        if reasons:
+            result["against_plain_wrapper"] = against(one_each, _over_http(wrapper, clients, 1))
+        else:
+            many = _over_http(served, clients, _BATCH)
+            result[f"{_BATCH}_images_a_request"] = against(many, direct)
+    return result
+
+
+def simulated_cells(count: int) -> Cells:
+    return [sample.images["el"] for sample in simulate.samples(count, el_only=True)]
+
+
+def _latency(served: Load, direct: Callable[[Cells], Labels], cells: Cells) -> dict[str, object]:
+    ray = processes("")
+    spent, own_cpu, own, added = _cpu_seconds(ray), 0.0, [], []
+    for cell in cells:
+        began = time.process_time()
+        own.append(timed(lambda cell=cell: direct([cell]))[0])  # type: ignore[misc]
+        own_cpu += time.process_time() - began
+        added.append(served.post(_form([cell])).seconds - own[-1])
+    return {
+        "in_process_ms": round(1000 * statistics.median(own), 1),
+        "added_ms": round(1000 * statistics.median(added), 1),
+        "added_cpu_ms": round(1000 * (_cpu_seconds(ray) - spent - own_cpu) / len(cells), 1),
+    }
+
+
+def _cpu_seconds(running: Sequence[Any]) -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in running if process.is_running())
+
+
+def _over_http(load: Load, clients: int, size: int) -> Callable[[Cells], Labels]:
+    def labels(cells: Cells) -> Labels:
+        replies = load.send(map(_form, _groups(cells, size)), clients)
+        return [finding["label"] for reply in replies for finding in reply.json["findings"]]
+
+    return labels
+
+
+def _groups(cells: Cells, size: int) -> list[Cells]:
+    return [cells[start : start + size] for start in range(0, len(cells), size)]
+
+
+def _form(cells: Cells) -> Form:
+    return [("el", (f"{number}.png", cell)) for number, cell in enumerate(cells)]
+
+
+def _inspect(inspector: Inspector, cells: Cells) -> Inspection:
+    files = tuple(InputFile(f"{number}.png", cell, "el") for number, cell in enumerate(cells))
+    return inspector.inspect([ModuleFiles("0", files)])[0]
+
+
+@contextmanager
+def _plain_wrapper(inspector: Inspector) -> Iterator[str]:
+    """The same pipeline and engine behind FastAPI alone, one request at a time."""
+    app = FastAPI()
+
+    @app.post(_ROUTE)
+    async def inspect(el: UploadFile) -> Inspection:
+        return _inspect(inspector, [await el.read()])
+
+    server = uvicorn.Server(uvicorn.Config(app, log_level="warning"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        finally:
+            server.should_exit = True
+            thread.join()

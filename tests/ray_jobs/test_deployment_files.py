@@ -1,0 +1,83 @@
+"""cluster.yaml, the KubeRay examples and the Serve config, checked offline."""
+
+import os
+import shlex
+import shutil
+from pathlib import Path
+from zipfile import ZipFile
+
+import pytest
+import ray
+import yaml
+from ray._private.runtime_env.packaging import create_package
+from ray.autoscaler._private.util import prepare_config, validate_config
+from ray.serve.schema import ServeDeploySchema
+from typer.main import get_command
+
+from ray_jobs.capacity import fits, launcher_ceiling
+from ray_jobs.cli import app
+from ray_jobs.recipe import BUILT_IN, Workers, load_recipe
+from serve_apps.settings import Settings
+
+ROOT = Path(__file__).parents[2]
+
+
+def read(name):
+    return yaml.safe_load((ROOT / name).read_text())
+
+
+def test_the_cluster_meets_the_schema_of_ray_up_and_is_closed():
+    config = prepare_config(read("cluster.yaml"))
+    validate_config(config)
+    assert config["auth_mode"] == "token"
+    assert "0.0.0.0" not in str(config)
+    assert "GPU" not in config["available_node_types"][config["head_node_type"]]["resources"]
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("ray_jobs/recipes/*.yaml")), ids=lambda f: f.stem)
+@pytest.mark.parametrize("recipe", ["gpu", "paper"])
+def test_every_recipe_fits_the_cluster(file, recipe):
+    sections = read(file)[recipe].items()
+    layout = {
+        name: Workers(**{key: section[key] for key in section.keys() & Workers.model_fields})
+        for name, section in sections
+        if isinstance(section, dict) and "gpus" in section
+    }
+    assert layout
+    assert fits(layout, launcher_ceiling(ROOT / "cluster.yaml"))
+
+
+@pytest.mark.parametrize(
+    "name", ["cluster.yaml", "deploy/Dockerfile", "deploy/rayjob.yaml", "deploy/rayservice.yaml"]
+)
+def test_clusters_run_the_ray_that_is_installed(name):
+    assert ray.__version__ in (ROOT / name).read_text()
+
+
+def test_the_serve_configs_and_recipes_are_valid():
+    embedded = yaml.safe_load(read("deploy/rayservice.yaml")["spec"]["serveConfigV2"])
+    for config in (read("serve_apps/config.yaml"), embedded):
+        (application,) = ServeDeploySchema.model_validate(config).applications
+        assert len(Settings.model_validate(application.args).models) == 3
+    gpus = [
+        load_recipe(Settings, "serve", name, ["models=[a]"]).reasoning.gpus for name in BUILT_IN
+    ]
+    assert gpus == sorted(set(gpus))
+
+
+def test_the_example_job_is_a_valid_command():
+    name, *arguments = shlex.split(read("deploy/rayjob.yaml")["spec"]["entrypoint"])[3:]
+    assert get_command(app).commands[name].make_context(name, arguments).params["recipe"] == "gpu"
+
+
+def test_a_job_that_uploads_the_checkout_leaves_out_environments_and_runs(tmp_path):
+    checkout, upload = tmp_path / "checkout", tmp_path / "upload.zip"
+    for package in ("pvdx", "ray_jobs", "revl", "seg", "serve_apps", "tune_spaces"):
+        shutil.copytree(ROOT / package, checkout / package)
+    shutil.copy(ROOT / ".gitignore", checkout)
+    for folder in (".venv", ".venv-vllm", "runs"):
+        (checkout / folder).mkdir()
+        (checkout / folder / "weights").write_bytes(os.urandom(3_000_000))
+    create_package(str(checkout), upload, include_gitignore=True)
+    assert {"serve_apps/api/web/index.html", "pvdx/runs/session.py"} < {*ZipFile(upload).namelist()}
+    assert upload.stat().st_size < 3_000_000
