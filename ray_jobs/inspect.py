@@ -31,7 +31,7 @@ from serve_apps.models import Folder, build_inspector, load_model, read_cards
 RAY_FROM_FILES = 2_000
 RAY_FROM_BYTES = 500_000_000
 
-_BATCH_FILES, _BATCH_FILES_WITH_REASONING, _BATCH_BYTES = 64, 16, 4_000_000
+_BATCH_FILES, BATCH_FILES_WITH_REASONING, _BATCH_BYTES = 64, 16, 4_000_000
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,7 @@ def _fill(
     """Inspect the modules that the journal lacks. Returns the number that it had."""
     done = journal.resume({planned.key for planned in survey.modules})
     waiting = [planned for planned in survey.modules if planned.key not in done]
-    files = _BATCH_FILES_WITH_REASONING if setup.reasons else _BATCH_FILES
+    files = BATCH_FILES_WITH_REASONING if setup.reasons else _BATCH_FILES
     batches = list(in_batches(waiting, files, _BATCH_BYTES))
     if batches:
         if workers or (workers is None and (gpus or _is_worth_a_cluster(batches))):

@@ -18,6 +18,12 @@ Model = Screen | Reasoner | Segmenter
 Folder = str | Path | Location
 
 
+def best_device() -> str:
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
 def load_model(
     folder: Folder,
     device: str | None = None,
@@ -25,10 +31,8 @@ def load_model(
     decide: Literal["look", "reason"] | None = None,
     views: int | None = None,
 ) -> Model:
-    """The last three apply to a reasoning model. Only this function imports torch."""
-    import torch
-
-    device = device or ("cuda" if torch.cuda.is_available() else "cpu")
+    """The last three apply to a reasoning model. Nothing imports torch before this is called."""
+    device = device or best_device()
     with find_model(folder).reading() as local:
         match ModelCard.read(local).kind:
             case "screen":

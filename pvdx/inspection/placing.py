@@ -35,10 +35,10 @@ def place_mask(mask: Mask, cut: Quad, shape: tuple[int, ...]) -> Mask | None:
     return mask.model_copy(update={"rle": rle, "box": rle.box, **measures})
 
 
-def outlines(mask: Mask) -> list[NDArray[np.float64]]:
+def outlines(rle: Rle) -> list[NDArray[np.float64]]:
     """The borders of a mask, as the centres of their pixels."""
-    left, top, right, bottom = map(int, mask.rle.box)
-    patch = np.ascontiguousarray(coco.decode(mask.rle.model_dump())[top:bottom, left:right])
+    left, top, right, bottom = map(int, rle.box)
+    patch = np.ascontiguousarray(coco.decode(rle.model_dump())[top:bottom, left:right])
     if not patch.size:
         return []
     borders, _ = cv2.findContours(patch, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top))

@@ -1,15 +1,17 @@
 """Small pictures of a file and of its worst cells, with and without their masks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from pvdx.data.dataset import Annotation
 from pvdx.domain import Pixels
 from pvdx.field.cells.grid import project
 from pvdx.inspection.findings import Finding, Preview
 from pvdx.inspection.glossary import Glossary
+from pvdx.inspection.models import Mask
 from pvdx.inspection.placing import outlines
 from pvdx.inspection.shots import Shot, View, cell_name
 from pvdx.pages import image_uri
@@ -25,7 +27,7 @@ Outline = tuple[str, list[NDArray[np.float64]]]
 
 def make_previews(shot: Shot, finding: Finding, glossary: Glossary) -> list[Preview]:
     """The module first, then its cells that have a defect or need review, the worst first."""
-    drawn = [(mask.cell, (glossary.colour(mask.label), outlines(mask))) for mask in finding.masks]
+    drawn = [(mask.cell, _outline(mask, glossary)) for mask in finding.masks]
     side = _MODULE_SIDE if shot.grid or max(shot.pixels.shape) > _MODULE_SIDE else _SIDE
     if not (finding.needs_review or glossary.is_defect(finding.label)):
         side //= 2
@@ -33,6 +35,16 @@ def make_previews(shot: Shot, finding: Finding, glossary: Glossary) -> list[Prev
     for cell in glossary.notable_cells(finding)[:CELLS_SHOWN]:
         shown.append((cell, _SIDE, [outline for name, outline in drawn if name == cell.name]))
     return [_preview(finding.file, shot.pixels, *picture) for picture in shown]
+
+
+def overlay(pixels: Pixels, defects: Iterable[Mask | Annotation], glossary: Glossary) -> Pixels:
+    """In colour, at the image's own size."""
+    return _overlay(pixels, np.eye(3), [_outline(defect, glossary) for defect in defects])
+
+
+def _outline(defect: Mask | Annotation, glossary: Glossary) -> Outline:
+    box = np.array(defect.box)[[[0, 1], [2, 1], [2, 3], [0, 3]]]
+    return glossary.colour(defect.label), outlines(defect.rle) if defect.rle else [box]
 
 
 def _preview(file: str, pixels: Pixels, view: View, side: int, drawn: Sequence[Outline]) -> Preview:
@@ -45,8 +57,8 @@ def _preview(file: str, pixels: Pixels, view: View, side: int, drawn: Sequence[O
     else:
         small = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
         to_small = np.diag([scale, scale, 1])
-    overlay = image_uri(_overlay(small, to_small, drawn), side) if drawn else None
-    return Preview(file=file, cell=cell_name(view), image=image_uri(small, side), overlay=overlay)
+    masked = image_uri(_overlay(small, to_small, drawn), side) if drawn else None
+    return Preview(file=file, cell=cell_name(view), image=image_uri(small, side), overlay=masked)
 
 
 def _overlay(small: Pixels, to_small: NDArray[np.float64], drawn: Sequence[Outline]) -> Pixels:

@@ -160,7 +160,7 @@ def test_what_a_user_can_mend_is_said_plainly(inspect, pvdx, cells, screen_model
     assert "does not exist" in inspect(tmp_path / "absent").stderr
     with claim(Location.of(out), "inspect"):
         assert "Another job" in inspect().stderr
-    assert "did not write" in pvdx("inspect", out, cells, "--model", twin, "--out", cells).stderr
+    assert "did not write" in pvdx("inspect", cells, "--model", twin, "--out", cells).stderr
     (empty := tmp_path / "empty.png").touch()
     failed = pvdx("inspect", empty, "--model", twin, "--out", out)
     assert (failed.code, findings(out)[0]["status"]) == (1, "error")

@@ -118,14 +118,16 @@ class _Listing:
         found = folder.filesystem.get_file_info(fs.FileSelector(folder.path, recursive=True))
         stamps = {i.path[start:]: _stamp(i) for i in found if i.type != fs.FileType.Directory}
         del found
-        # Earlier reports are not part of the survey that they lie in.
-        reports = [
-            n.removesuffix("findings.jsonl") for n in stamps if n.endswith("/findings.jsonl")
-        ]
-        skipped = tuple(f"{(folder / name).key.rstrip('/')}/" for name in reports)
+        # Reports, ours and earlier ones, are not part of the survey that they lie in.
+        reports = [(folder / name).parent for name in stamps if name.endswith("/findings.jsonl")]
+        skipped = tuple(
+            f"{report.key}/"
+            for report in (self._out, *reports)
+            if report.key.startswith(f"{folder.key}/")
+        )
         for name in sorted(stamps):
             file, parts = folder / name, name.lower().split("/")
-            if file.key.startswith((f"{self._out.key}/", *skipped)):
+            if file.key.startswith(skipped):
                 continue
             if any(part.startswith(".") or part in _LITTER for part in parts):
                 continue

@@ -1,0 +1,113 @@
+"""The whole `pvdx inspect` command, reports and all, against a bare loop over the same screen."""
+
+import json
+import resource
+import subprocess
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import cycle, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+
+from benchmarks.harness import timed
+from pvdx import simulate
+from pvdx.data.dataset import Dataset
+from pvdx.model_card import find_model
+
+_BARE = """
+import json, sys
+from pathlib import Path
+from pvdx.domain import Picture
+from pvdx.images import read_image
+from revl.screen import Screen
+import torch
+
+screen = Screen.load(Path(sys.argv[1]), "cuda" if torch.cuda.is_available() else "cpu")
+files = sorted(Path(sys.argv[2]).iterdir())
+for start in range(0, len(files), 64):
+    pictures = [Picture(read_image(file).pixels, "el") for file in files[start : start + 64]]
+    for opinion in screen.decide(pictures):
+        print(opinion.label)
+"""
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    cpu_seconds: float
+    peak_mb: int
+    stdout: str
+
+
+def run(
+    model: str = "demo/screen",
+    data: str | None = None,
+    images: int = 1000,
+    workers: int | None = None,
+    peer: bool = True,
+) -> dict[str, object]:
+    """Both sides are new processes. The images are those of --data, or simulated, repeated."""
+    samples = Dataset.open(data).stream() if data else simulate.samples(64, size=300, el_only=True)
+    with TemporaryDirectory() as scratch, find_model(model).reading() as screen:
+        cells, out = Path(scratch, "cells"), Path(scratch, "out")
+        cells.mkdir()
+        originals = [sample.images["el"] for sample in islice(samples, images)]
+        for number, image in zip(range(images), cycle(originals)):
+            if number < len(originals):
+                (cells / f"{number:06d}.png").write_bytes(image)
+            else:
+                (cells / f"{number:06d}.png").hardlink_to(
+                    cells / f"{number % len(originals):06d}.png"
+                )
+        pool = [] if workers is None else ["--workers", str(workers)]
+        ours = _cost(["-m", "ray_jobs", "inspect", cells, "--model", screen, "--out", out, *pool])
+        result: dict[str, object] = {
+            "images": images,
+            "images_per_second": round(images / ours.seconds, 1),
+            "seconds": ours.seconds,
+            "cpu_seconds": ours.cpu_seconds,
+            "command_peak_mb": ours.peak_mb,
+        }
+        if not peer:
+            return result
+        bare = _cost(["-c", _BARE, screen, cells])
+        with (out / "findings.jsonl").open() as lines:
+            labels = [json.loads(line)["label"] for line in lines]
+    same = sum(a == b for a, b in zip(labels, bare.stdout.splitlines(), strict=True))
+    return result | {
+        "ratio": round(bare.seconds / ours.seconds, 2),
+        "peer_seconds": bare.seconds,
+        "peer_cpu_seconds": bare.cpu_seconds,
+        "same_labels": same,
+        "agree": same >= 0.99 * images,
+    }
+
+
+def _cost(arguments: Sequence[str | Path]) -> Cost:
+    """Memory is the most that the process and its children held together, shared pages split."""
+
+    def watch() -> tuple[int, str]:
+        peak = 0
+        with psutil.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True) as child:
+            while True:
+                with suppress(psutil.Error):
+                    family = [child, *child.children(recursive=True)]
+                    peak = max(peak, sum(process.memory_full_info().pss for process in family))
+                with suppress(subprocess.TimeoutExpired):
+                    stdout, _ = child.communicate(timeout=1)
+                    if child.returncode:
+                        raise subprocess.CalledProcessError(child.returncode, arguments[:3])
+                    return peak, stdout
+
+    before = _children_cpu()
+    seconds, (peak, stdout) = timed(watch)
+    return Cost(round(seconds, 1), round(_children_cpu() - before, 1), peak // 2**20, stdout)
+
+
+def _children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
