@@ -1,9 +1,9 @@
 """The whole `pvdx inspect` command, reports and all, against a bare loop over the same screen."""
 
 import json
-import resource
 import subprocess
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,11 +13,11 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
-from benchmarks.harness import timed
 from pvdx import simulate
 from pvdx.data.dataset import Dataset
 from pvdx.model_card import find_model
 
+_SAMPLED_EVERY_SECONDS = 1
 _BARE = """
 import json, sys
 from pathlib import Path
@@ -88,26 +88,18 @@ def run(
 
 
 def _cost(arguments: Sequence[str | Path]) -> Cost:
-    """Memory is the most that the process and its children held together, shared pages split."""
-
-    def watch() -> tuple[int, str]:
-        peak = 0
-        with psutil.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True) as child:
-            while True:
-                with suppress(psutil.Error):
-                    family = [child, *child.children(recursive=True)]
-                    peak = max(peak, sum(process.memory_full_info().pss for process in family))
-                with suppress(subprocess.TimeoutExpired):
-                    stdout, _ = child.communicate(timeout=1)
-                    if child.returncode:
-                        raise subprocess.CalledProcessError(child.returncode, arguments[:3])
-                    return peak, stdout
-
-    before = _children_cpu()
-    seconds, (peak, stdout) = timed(watch)
-    return Cost(round(seconds, 1), round(_children_cpu() - before, 1), peak // 2**20, stdout)
-
-
-def _children_cpu() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+    """Of the process and its children together. Shared memory is counted once."""
+    peak, cpu, start = 0, {}, time.perf_counter()
+    with psutil.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True) as child:
+        stdout = None
+        while stdout is None:
+            with suppress(psutil.Error):
+                family = [child, *child.children(recursive=True)]
+                cpu |= {process.pid: sum(process.cpu_times()[:2]) for process in family}
+                peak = max(peak, sum(process.memory_full_info().pss for process in family))
+            with suppress(subprocess.TimeoutExpired):
+                stdout, _ = child.communicate(timeout=_SAMPLED_EVERY_SECONDS)
+    if child.returncode:
+        raise subprocess.CalledProcessError(child.returncode, arguments[:3])
+    seconds = time.perf_counter() - start
+    return Cost(round(seconds, 1), round(sum(cpu.values()), 1), peak // 2**20, stdout)

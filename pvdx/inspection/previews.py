@@ -20,6 +20,7 @@ CELLS_SHOWN = 12
 _SIDE, _MODULE_SIDE = 320, 880
 _SMALLEST_OVERLAY = 240
 _TINT = 0.3
+_BRIGHTENED = 200
 
 Outline = tuple[str, list[NDArray[np.float64]]]
 """A colour, and borders in the file's pixels."""
@@ -34,7 +35,7 @@ def make_previews(shot: Shot, finding: Finding, glossary: Glossary) -> list[Prev
     shown: list[tuple[View, int, list[Outline]]] = [(shot.grid, side, [o for _, o in drawn])]
     for cell in glossary.notable_cells(finding)[:CELLS_SHOWN]:
         shown.append((cell, _SIDE, [outline for name, outline in drawn if name == cell.name]))
-    return [_preview(finding.file, shot.pixels, *picture) for picture in shown]
+    return [_preview(shot, *picture) for picture in shown]
 
 
 def overlay(pixels: Pixels, defects: Iterable[Mask | Annotation], glossary: Glossary) -> Pixels:
@@ -47,7 +48,8 @@ def _outline(defect: Mask | Annotation, glossary: Glossary) -> Outline:
     return glossary.colour(defect.label), outlines(defect.rle) if defect.rle else [box]
 
 
-def _preview(file: str, pixels: Pixels, view: View, side: int, drawn: Sequence[Outline]) -> Preview:
+def _preview(shot: Shot, view: View, side: int, drawn: Sequence[Outline]) -> Preview:
+    file, pixels = shot.measured.file, shot.pixels
     full = np.array(view.size if view else pixels.shape[1::-1])
     scale = min(side, max(*full, _SMALLEST_OVERLAY if drawn else 0)) / full.max()
     width, height = np.maximum(1, np.rint(full * scale)).astype(int).tolist()
@@ -57,6 +59,10 @@ def _preview(file: str, pixels: Pixels, view: View, side: int, drawn: Sequence[O
     else:
         small = cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
         to_small = np.diag([scale, scale, 1])
+    if "underexposed" in shot.measured.quality:
+        small = cv2.convertScaleAbs(small, alpha=_BRIGHTENED / max(1, np.percentile(small, 99)))
+    if shot.modality == "ir" and small.ndim == 2:
+        small = cv2.cvtColor(cv2.applyColorMap(small, cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGB)
     masked = image_uri(_overlay(small, to_small, drawn), side) if drawn else None
     return Preview(file=file, cell=cell_name(view), image=image_uri(small, side), overlay=masked)
 

@@ -168,6 +168,16 @@ def card_scores(cards: Sequence[ModelCard]) -> list[Score]:
     return rows
 
 
+def by_medium(findings: Sequence[Finding]) -> list[Finding]:
+    return sorted(findings, key=lambda finding: list(MEDIA).index(finding.modality))
+
+
+def judged_whole(finding: Finding, cells: Sequence[Judgement]) -> bool:
+    """Whether the file's judgement is its own, and no copy of one of these cells'."""
+    own = finding.label, finding.probabilities, finding.correction
+    return all((cell.label, cell.probabilities, cell.correction) != own for cell in cells)
+
+
 def needs_attention(level: Level) -> bool:
     return level not in ("none", "unknown")
 

@@ -82,9 +82,9 @@ def _details(report: Report) -> Iterator[Flowable]:
             yield text(f"The {report.noun}s after these are shown in report.html.", "muted")
             return
         place = " · ".join(f"{name} {value}" for name, value in say.whereabouts(module))
-        files = [part for finding in found.findings for part in _file(report, finding, found)]
-        yield CondPageBreak(230)
-        yield parts.heading(f"{rank}  {module.module}", severity.level, module.needs_review)
+        files = [part for f in say.by_medium(found.findings) for part in _file(report, f, found)]
+        yield CondPageBreak(280 if any(f.cells for f in found.findings) else 160)
+        yield parts.heading(f"{rank}. {module.module}", severity.level, module.needs_review)
         yield text(place, "muted")
         yield from files
         reasons = [[parts.level(r.level), r.measured, r.rule] for r in severity.reasons]
@@ -109,11 +109,13 @@ def _file(report: Report, finding: Finding, found: Inspection) -> Iterator[Flowa
         whole = parts.picture(previews[None].overlay or previews[None].image, WIDTH / 2 - 12, 230)
         legend = parts.legend(cells)
         yield KeepTogether([title, beside([whole, [parts.tiles(cells), legend]], [WIDTH / 2] * 2)])
-        shown = report.glossary.notable_cells(finding)[:CELLS_IN_FULL]
-        for cell in shown:
+        notable = report.glossary.notable_cells(finding)
+        if say.judged_whole(finding, notable):
+            yield _judgement(report, finding, "", None)
+        else:
+            yield text(" ".join(n for n in finding.notes if n not in notable[0].notes), "note")
+        for cell in notable[:CELLS_IN_FULL]:
             yield _judgement(report, cell, f"Cell {cell.name}: ", previews.get(cell.name))
-        of_cells = {note for cell in shown for note in cell.notes}
-        yield text(" ".join(note for note in finding.notes if note not in of_cells), "note")
     else:
         yield KeepTogether([title, _judgement(report, finding, "", previews.get(None))])
     yield text(say.temperatures(finding), "muted")
