@@ -69,9 +69,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one_does(recipe, untrained, star
 
 def test_engine_actor_and_reference_agree_on_whole_answers(reasoning_model, start):
     changes = {"reward": None, "max_tokens": 300, "steps": 2, "overlap": False, "val_prompts": 0}
-    recipe = PpoRecipe(
-        **QUICK | changes, temperature=0.7, vision="unfrozen", micro_tokens=700
-    )
+    recipe = PpoRecipe(**QUICK | changes, temperature=0.7, vision="unfrozen", micro_tokens=700)
     session, history = start(reasoning_model)
     fit(recipe, session)
     assert history[1]["reward/steps"] > 0.3  # so answers reach the percentages that code inserts
