@@ -31,7 +31,7 @@ class Architecture(Strict):
     stages: int = Field(4, ge=2, le=4)
     frozen_stages: int = Field(1, ge=0, le=4)
     scales: dict[Modality, Annotated[float, Field(ge=0.25, le=1)]] = {}
-    """A modality's backbone sees its image shrunk by this; the detail head sees every pixel."""
+    """Shrinks a backbone's input, relative to the largest. The detail head sees every pixel."""
     fusion: Literal["features", "early"] = "features"
     attention: bool = True
     """Off: fusion weights are the prior everywhere, and the mask head has no attention."""
@@ -70,13 +70,14 @@ def mmdet_config(
     method: Method = "default",
 ) -> dict[str, JsonValue]:
     """The `model` of an MMDetection config. Without `masks` it has no heads that draw."""
+    scales = [model.scales.get(modality, 1.0) for modality in modalities]
     changes: dict[str, Any] = {
         "backbone.type": {"features": "ModalityBackbones", "early": "EarlyFusion"}[model.fusion],
         "backbone.modalities": list(modalities),
         "backbone.depth": model.depth,
         "backbone.stages": model.stages,
         "backbone.frozen_stages": min(model.frozen_stages, model.stages),
-        "backbone.scales": [model.scales.get(m, 1.0) for m in modalities],
+        "backbone.scales": [scale / max(scales) for scale in scales],
         "backbone.log_prior": [model.log_prior.get(m, 0.0) for m in modalities],
         "backbone.attention": model.attention,
         "backbone.out_channels": model.width,

@@ -150,7 +150,8 @@ class Patch:
                 np.rint(points * scale + shift).astype(np.int32) for points in self.outlines
             ]
             mask = cv2.drawContours(levels, outlines, -1, 255) > 127
-        return self.cropped(self.label, self.score, *start.tolist(), mask, self.shares)
+        left, top = start.tolist()
+        return self.cropped(self.label, self.score, left, top, mask, self.shares)
 
     def rle(self, size: Sequence[int]) -> Rle:
         """In an image of `size`, which is never allocated."""

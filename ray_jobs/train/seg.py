@@ -1,5 +1,6 @@
 """`pvdx train seg`."""
 
+import json
 from typing import Any
 
 from pydantic import field_validator
@@ -24,7 +25,8 @@ class Recipe(SegRecipe):
 
         try:
             with Location.of(value).reading() as file:
-                return Config.fromfile(file, import_custom_modules=False).to_dict()["model"]
+                model = Config.fromfile(file, import_custom_modules=False).to_dict()["model"]
+            return json.loads(json.dumps(model))  # tuples become lists
         except Exception as error:  # a Python config may raise anything
             raise ValueError(f"cannot read a `model` from {value}: {error!r}") from None
 

@@ -80,7 +80,7 @@ class ModalityBackbones(FusedBackbone):
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
         scales = zip(self.modalities, self.scales, strict=True)
-        self.branches = nn.ModuleDict({m: self.new_branch(scale) for m, scale in scales})
+        self.branches = nn.ModuleDict({m: self.new_branch(scale=scale) for m, scale in scales})
         self.blocks = nn.ModuleList(
             self.new_block(settings["out_channels"]) for _ in range(settings["stages"])
         )
@@ -109,7 +109,7 @@ class EarlyFusion(FusedBackbone):
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(**settings)
-        self.block, self.branch = self.new_block(3), self.new_branch(max(self.scales))
+        self.block, self.branch = self.new_block(3), self.new_branch(scale=max(self.scales))
 
     def forward(self, images: Tensor, present: Tensor, attention: bool = True) -> Fused:
         image, weights = self.block(images.split(3, 1), present, attention and self.attention)

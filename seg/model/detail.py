@@ -107,7 +107,7 @@ class DetailHead(nn.Module):
         self.mix = nn.Conv2d(channels, channels, 3, padding=1)
         self.corrections = PixelLogits(channels, num_classes, std=0.1)
         nn.init.normal_(self.edges.weight, std=0.3)
-        self.coarse.bias.data.fill_(_RARE)
+        nn.init.constant_(self.coarse.get_parameter("bias"), _RARE)
 
     def forward(self, images: Tensor, finest: Tensor) -> Detail:
         brightness = images.unflatten(1, (-1, 3)).mean(2)

@@ -1,6 +1,6 @@
 """The whole network: fused backbones, pyramid, proposals, boxes and masks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -22,7 +22,7 @@ from torch.utils._pytree import tree_map_only
 from seg.model.detail import STRIDE, Detail
 from seg.model.losses import mask_bce
 from seg.model.truth import Truth
-from seg.patches import Patch, clean, distinct
+from seg.patches import Patch, Rect, clean, distinct
 
 _JITTER = 0.1
 
@@ -132,8 +132,19 @@ class FusionMaskRCNN(TwoStageDetector):
         found = self.roi_head.predict_bbox(
             features.levels, metas, [InstanceData(bboxes=boxes) for boxes in proposals], settings
         )
-        patches = self._draw(features, found, images.shape[2:], attention)
-        return [distinct(p for p in of_image if p.score >= min_score) for of_image in patches]
+        if not any(map(len, found)):
+            return [[] for _ in found]
+        size = images.shape[2:]
+        weights = _mean_weights(features.weights, size)
+        return [
+            [
+                p.sharing(shares, STRIDE)
+                for p in distinct(p for p in patches if p.score >= min_score)
+            ]
+            for patches, shares in zip(
+                self._draw(features, found, size, attention), weights, strict=True
+            )
+        ]
 
     def predict(
         self, images: Tensor, samples: Sequence[DetDataSample], rescale: bool = True
@@ -176,38 +187,41 @@ class FusionMaskRCNN(TwoStageDetector):
     def _draw(
         self, features: Features, found: list[InstanceData], size: Sequence[int], attention: bool
     ) -> list[list[Patch]]:
-        head, settings = self.roi_head, self.test_cfg.rcnn
-        labels = [of_image.labels for of_image in found]
-        patches: list[list[Patch]] = [[] for _ in found]
-        if not any(map(len, labels)):
-            return patches
-        weights = _mean_weights(features.weights, size)
+        head, labels = self.roi_head, [of_image.labels for of_image in found]
         if head.with_mask:
             windows = [head.windows(of_image.bboxes, size) for of_image in found]
-            masks = head.mask_logits(features.levels, windows, labels, attention)
+            cells = head.mask_logits(features.levels, windows, labels, attention)
         if planes := features.detail and features.detail.planes(labels):
             detail, index = planes.logits.cpu().numpy(), planes.index.tolist()
 
-        for image, of_image in enumerate(found):
-            boxes = of_image.bboxes.tolist()
+        def draw(image: int) -> Iterator[Patch | None]:
+            boxes, scores = found[image].bboxes.tolist(), found[image].scores.tolist()
             if head.with_mask:
-                cells, spans = masks[image].cpu().numpy(), windows[image].int().tolist()
-            scored = zip(of_image.labels.tolist(), of_image.scores.tolist(), strict=True)
-            for n, (label, score) in enumerate(scored):
+                logits, spans = cells[image].cpu().numpy(), windows[image].int().tolist()
+            for n, label in enumerate(labels[image].tolist()):
                 if not head.with_mask or label in self.box_classes:
-                    patch = Patch.of_box(label, score, boxes[n], self.box_margin, size)
+                    yield Patch.of_box(label, scores[n], boxes[n], self.box_margin, size)
                 else:
-                    left, top, right, bottom = spans[n]
-                    logits = cv2.resize(cells[n], (right - left, bottom - top))
-                    if planes:
-                        logits += detail[index[image][label], top:bottom, left:right]
-                    chances = expit(logits)
-                    mask = clean(chances > settings.mask_thr_binary, settings.min_area)
-                    certainty = float(chances[mask].sum()) / max(int(mask.sum()), 1)
-                    patch = Patch.cropped(label, score * certainty, left, top, mask)
-                if patch:
-                    patches[image].append(patch.sharing(weights[image], STRIDE))
-        return patches
+                    plane = detail[index[image][label]] if planes else None
+                    yield self._paste(label, scores[n], logits[n], spans[n], plane)
+
+        return [list(filter(None, draw(image))) for image in range(len(found))]
+
+    def _paste(
+        self,
+        label: int,
+        score: float,
+        cells: NDArray[np.float32],
+        window: Rect,
+        detail: NDArray[np.float32] | None,
+    ) -> Patch | None:
+        """Only inside the window. The box's score is lowered by the mask's own doubt."""
+        (left, top, right, bottom), settings = window, self.test_cfg.rcnn
+        logits = cv2.resize(cells, (right - left, bottom - top))
+        chances = expit(logits if detail is None else logits + detail[top:bottom, left:right])
+        mask = clean(chances > settings.mask_thr_binary, settings.min_area)
+        certainty = float(chances[mask].sum()) / max(int(mask.sum()), 1)
+        return Patch.cropped(label, score * certainty, left, top, mask)
 
 
 def _mean_weights(weights: Sequence[Tensor], size: Sequence[int]) -> NDArray[np.float32]:

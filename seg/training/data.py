@@ -155,7 +155,7 @@ class TrainingData:
         tile, spare = self.framing.tile, np.maximum(np.subtract(size[::-1], self.framing.tile), 0)
         start = rng.random(2) * spare
         if defects and rng.random() < _ON_A_DEFECT:
-            box = defects[rng.integers(len(defects))].box
+            box = defects[int(rng.integers(len(defects)))].box
             start = np.add(box[:2], box[2:]) / 2 - rng.uniform(0.2, 0.8, 2) * tile
         left, top = start.clip(0, spare).astype(int).tolist()
         return self.framing.tile_at(left, top, size)

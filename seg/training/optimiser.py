@@ -6,6 +6,7 @@ PyTorch's own Muon takes no convolutions and works in bfloat16, which many CPUs 
 import math
 import re
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -58,7 +59,7 @@ def optimisers(parameters: Mapping[str, Tensor], recipe: SegRecipe) -> list[torc
             kernels.append(parameter)
         else:
             others.append(parameter)
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": others},
         {"params": pretrained, "lr": recipe.lr * recipe.backbone_lr_share},
     ]

@@ -10,7 +10,9 @@ from tests.seg.tiny import MODEL, outlined
 
 def test_two_workers_train_a_users_config(cluster, pvdx, tiny_dataset, tmp_path):
     """With one image each, a worker often has no defect while the other has."""
-    (config := tmp_path / "neck.py").write_text("model = dict(neck=dict(type='PAFPN'))")
+    (config := tmp_path / "neck.py").write_text(
+        "model = dict(neck=dict(type='PAFPN', in_channels=(16, 16)))"
+    )
     settings = {"model": MODEL, "mmdet": str(config), "workers": {"count": 2, "cpus": 0.5}}
     (recipe := tmp_path / "recipe.yaml").write_text(yaml.safe_dump(settings))
     data, run = outlined(tiny_dataset, tmp_path / "data").location, tmp_path / "run"
