@@ -210,6 +210,15 @@ def test_ray_data_gives_the_same_dataset_though_a_worker_dies(
     assert on_ray.samples() == alone.samples()
 
 
+def test_a_workers_error_reaches_the_user_as_it_is(cluster, source, out, monkeypatch):
+    monkeypatch.setattr(job, "RAY_FROM_IMAGES", 0)
+    with claim(Location.of(out), "curate"):
+        (out / "parts").touch()
+    with pytest.raises(NotADirectoryError) as raised:
+        curate([source], out)
+    assert "Traceback" not in str(raised.value)
+
+
 INTERRUPTED = """
 import os, resource, signal, sys
 from pvdx.data.dataset import Dataset

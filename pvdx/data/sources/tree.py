@@ -11,6 +11,8 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
+from pydantic_core import from_json
+
 from pvdx.data.audit import Skipped
 from pvdx.data.sources.entry import Entry, ImageFile
 from pvdx.data.sources.words import modality_of, split_named, split_of
@@ -82,11 +84,11 @@ class Tree:
     def json(self, path: str) -> Any:
         data = self.read(path)
         try:
+            # Unlike `json.loads`, this limits nesting and lets no half character through.
+            text = data.decode(json.detect_encoding(data))
             if path.lower().endswith(".jsonl"):
-                return [json.loads(line) for line in data.splitlines() if line.strip()]
-            return json.loads(data)
-        except RecursionError:
-            raise PvdxError(f"{self.root / path} is nested too deeply to be labels.") from None
+                return [from_json(line) for line in text.split("\n") if line.strip()]
+            return from_json(text)
         except ValueError as error:
             raise PvdxError(f"{self.root / path} is not valid JSON: {error}") from None
 

@@ -305,12 +305,13 @@ def test_an_image_with_unusable_labels_is_skipped_and_never_clean(tmp_path, xml,
             coco_file(lambda b: {"size": [10**6] * 2, "counts": [5, 10**12 - 5]}),
             "run len",
         ),
-        ("m.json", "[" * 100_000, "nested too deeply"),
+        ("m.json", "[" * 100_000, "recursion limit"),
+        ("m.json", [{"file": "a.png", "label": "\ud800"}], "not valid JSON"),
         ("m.csv", "file,label,split\na.png,crack,trian", "row 2: split 'trian'"),
         ("m.csv", "file,verdict\na.png,crack", "--label-column"),
         ("m.csv", "file,label\nz.png,crack", "z.png: listed in m.csv, but not found"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_label_file_stops_the_job_with_the_cause(tmp_path, name, content, cause):
     manifest(name, content)(tmp_path / "in")
