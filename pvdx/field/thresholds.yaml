@@ -9,8 +9,8 @@ loss:
 
 el:
   # A pixel is inactive below this share of a healthy part's glow, and partly so up to `active_above`.
-  inactive_below: 0.3
-  active_above: 0.6
+  inactive_below: 0.4
+  active_above: 0.7
   # After Köntges: a substring loses nothing until its worst cell is this far inactive,
   # and is bypassed altogether from `bypassed_at`. In between the loss is linear.
   harmless_below: 0.08

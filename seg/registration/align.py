@@ -10,11 +10,15 @@ from seg.registration.check import Check
 from seg.registration.corners import match_corners
 from seg.registration.keypoints import match_keypoints
 from seg.registration.refine import refine
-from seg.registration.result import Matrix, Registration, Technique
-from seg.registration.search import match_structure
+from seg.registration.result import Match, Registration
+from seg.registration.search import match_shift, match_structure, placements
 from seg.registration.structure import Frame, View
 
 MIN_SIDE = 16
+_MAX_ASPECT = 50
+# Shares of agreeing blocks: enough to pass, and enough to look no further.
+_PASS, _SURE = 0.25, 0.32
+_DECISIVE = 0.1
 
 
 def register(
@@ -22,55 +26,74 @@ def register(
 ) -> Registration:
     """`like_modalities` only puts SIFT first; `method="paper"` tries nothing else."""
     shapes = (fixed.shape[0], fixed.shape[1]), (moving.shape[0], moving.shape[1])
+    frame_on_frame = rescaling(*np.divide(*shapes)[::-1])
+    if any(min(shape) < max(MIN_SIDE, max(shape) / _MAX_ASPECT) for shape in shapes):
+        reason = f"An image under {MIN_SIDE} px a side, or a mere strip, cannot be aligned."
+        return Registration("failed", frame_on_frame, None, None, *shapes, reason)
 
-    def failed(reason: str) -> Registration:
-        frames = rescaling(*np.divide(*shapes)[::-1])
-        return Registration("failed", frames, None, None, *shapes, reason=reason)
-
-    if any(min(shape) < max(MIN_SIDE, max(shape) / 50) for shape in shapes):
-        return failed(f"An image under {MIN_SIDE} px a side, or a mere strip, cannot be aligned.")
     first, second = Frame.of(fixed), Frame.of(moving)
-
-    def ok(found: Matrix, error: float, technique: Technique, check: Check | None) -> Registration:
-        homography = np.linalg.inv(first.from_file) @ found @ second.from_file
-        error_px = round(error / first.from_file[0, 0], 3)
-        consistency = check.consistency(first.image.shape) if check else np.ones((1, 1), np.float32)
-        return Registration(
-            "ok", homography / homography[2, 2], error_px, technique, *shapes, "", consistency
+    found = _best(first, second, _matches(first, second, like_modalities, method))
+    if found is None:
+        reason = (
+            "The images bear out no alignment. They may show different objects, overlap too "
+            "little, or show a module a quarter turn apart with nothing to say which way."
         )
-
-    corners = None if method == "paper" else match_corners(first.image, second.image)
-    best = 0.0
-    for homography, technique in _candidates(first, second, corners, like_modalities, method):
-        if view := View.of(first, second, homography):
-            check = Check.of(view)
-            if check.holds:
-                return ok(homography, check.error, technique, check)
-            best = max(best, check.agreement)
-    if corners:
-        return ok(*corners, "corners", None)
-    return failed(
-        f"No alignment was found that the images bear out (at best {best:.0%} of their blocks "
-        "agreed). They may show different objects, or overlap too little."
+        return Registration("failed", frame_on_frame, None, None, *shapes, reason)
+    match, check = found
+    homography = np.linalg.inv(first.from_file) @ match.homography @ second.from_file
+    error = check.error if match.error is None else match.error
+    return Registration(
+        "ok",
+        homography / homography[2, 2],
+        round(float(error / first.from_file[0, 0]), 3),
+        match.technique,
+        *shapes,
+        consistency=check.consistency(first.image.shape, trusted=match.error is not None),
     )
 
 
-def _candidates(
-    fixed: Frame,
-    moving: Frame,
-    corners: tuple[Matrix, float] | None,
-    like_modalities: bool,
-    method: Method,
-) -> Iterator[tuple[Matrix, Technique]]:
-    sift_first = like_modalities or method == "paper"
-    if sift_first and (found := match_keypoints(fixed.image, moving.image)):
-        yield found
+def _best(fixed: Frame, moving: Frame, matches: Iterator[Match]) -> tuple[Match, Check] | None:
+    best, least = None, _PASS
+    for match in matches:
+        if not (view := View.of(fixed, moving, match.homography)):
+            continue
+        check = Check.of(view)
+        if match.error is not None:
+            return best or (match, check)
+        if check.agreement >= least:
+            best, least = (match, check), check.agreement
+        if check.agreement >= _SURE:
+            break
+    return best
+
+
+def _matches(fixed: Frame, moving: Frame, like_modalities: bool, method: Method) -> Iterator[Match]:
+    """The likeliest and cheapest first. Each is only worked out if those before it fall short."""
+    if like_modalities or method == "paper":
+        yield from match_keypoints(fixed.image, moving.image)
     if method == "paper":
         return
-    if corners:
-        yield refine(fixed, moving, corners[0]), "structure"
-        return
-    for homography in match_structure(fixed, moving):
-        yield homography, "structure"
-    if not sift_first and (found := match_keypoints(fixed.image, moving.image)):
-        yield found
+    turns = match_corners(fixed.image, moving.image)
+    if turns:
+        yield from _by_corners(fixed, moving, turns)
+    if turns is None:
+        frame_on_frame = rescaling(*np.divide(fixed.image.shape, moving.image.shape)[::-1])
+        yield from match_structure(fixed, moving, frame_on_frame)
+        yield from match_shift(fixed, moving, frame_on_frame)
+        for start in placements(fixed, moving):
+            yield from match_structure(fixed, moving, start)
+    if not like_modalities:
+        yield from match_keypoints(fixed.image, moving.image)
+
+
+def _by_corners(fixed: Frame, moving: Frame, turns: dict[int, Match]) -> Iterator[Match]:
+    """A module looks the same upside down, so it is upright unless its detail says otherwise."""
+    refined = {turn: refine(fixed, moving, match.homography) for turn, match in turns.items()}
+    views = {turn: View.of(fixed, moving, homography) for turn, homography in refined.items()}
+    agreements = {turn: Check.of(view).agreement if view else 0 for turn, view in views.items()}
+    turn, rival, *_ = sorted(turns, key=lambda turn: -agreements[turn])
+    if agreements[turn] < max(_PASS, agreements[rival] + _DECISIVE):
+        turn = 0
+    if turn in turns:
+        yield Match(refined[turn], "structure")
+        yield turns[turn]

@@ -6,11 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pvdx.field.cells.grid import project
-from seg.registration.structure import BLOCK, View
+from seg.registration.structure import BLOCK, REACH, View
 
-# Far enough to see the next panel or cell, so that fitting one of many alike counts for little.
-_REACH = 28
 _NEAR = 3
+_FEWEST_BLOCKS = 10
 _MAP_SIDE = 48
 
 
@@ -26,15 +25,15 @@ class Check:
 
     @classmethod
     def of(cls, view: View) -> "Check":
-        centres, maps = view.correlations(_REACH)
-        steps = np.abs(np.arange(-_REACH, _REACH + 1))
+        centres, maps = view.correlations()
+        steps = np.abs(np.arange(-REACH, REACH + 1))
         distance = np.maximum(steps, steps[:, None])
         near = np.where(distance <= _NEAR, maps, -1).reshape(len(maps), distance.size)
         blocks, (y, x) = np.arange(len(maps)), np.unravel_index(near.argmax(1), distance.shape)
         peaks = maps[blocks, y, x]
         offsets = [
             at
-            - _REACH
+            - REACH
             + ((after - before) / (4 * peaks - 2 * before - 2 * after).clip(1e-6)).clip(-1, 1)
             for at, before, after in (
                 (x, maps[blocks, y, x - 1], maps[blocks, y, x + 1]),
@@ -51,29 +50,28 @@ class Check:
 
     @property
     def agreement(self) -> float:
-        """The share of blocks that fit nowhere better."""
-        return float(np.mean(self.margins > 0)) if len(self.margins) else 0.0
-
-    @property
-    def holds(self) -> bool:
-        return len(self.margins) >= 8 and self.agreement >= 0.5
+        """The share of blocks that fit nowhere better; one that only just does counts half."""
+        if len(self.margins) < _FEWEST_BLOCKS:
+            return 0.0
+        return float(np.mean(self.margins > 0) + np.mean(self.margins > 0.05)) / 2
 
     @property
     def error(self) -> float:
         return float(np.median(self.offsets[self.margins > 0]))
 
-    def consistency(self, shape: tuple[int, ...]) -> NDArray[np.float32]:
-        """A coarse map of how well the nearby blocks agree, for a fixed frame of this shape."""
+    def consistency(self, shape: tuple[int, ...], *, trusted: bool) -> NDArray[np.float32]:
+        """A coarse map of how well the nearby blocks agree, for a fixed frame of this shape.
+
+        Blocks often cannot place themselves where a match is `trusted` on other grounds, and
+        then only their offsets count.
+        """
         y, x = ((np.arange(_MAP_SIDE) + 0.5) * length / _MAP_SIDE for length in shape)
         squares = (x[:, None] - self.places[:, 0]) ** 2 + (
             y[:, None, None] - self.places[:, 1]
         ) ** 2
         # A block that cannot tell where it fits says little; one sure of another place says no.
         weights = np.exp(-squares / self.block**2) * np.abs(self.margins).clip(0.02, 0.2)
-        votes = (self.margins > 0) * np.exp(
-            -0.5 * (self.offsets / (_NEAR * self.block / BLOCK)) ** 2
-        )
-        prior = 0.02
-        return ((weights @ votes + prior * self.agreement) / (weights.sum(2) + prior)).astype(
-            np.float32
-        )
+        tolerance = _NEAR * self.block / BLOCK
+        votes = ((self.margins > 0) | trusted) * np.exp(-0.5 * (self.offsets / tolerance) ** 2)
+        unsure = 0.02
+        return ((weights @ votes + unsure / 2) / (weights.sum(2) + unsure)).astype(np.float32)

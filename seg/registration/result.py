@@ -12,7 +12,17 @@ from pvdx.field.cells.grid import rescaling
 Matrix = NDArray[np.float64]
 Shape = tuple[int, int]
 """Height and width."""
-Technique = Literal["sift", "sift+ecc", "structure", "corners"]
+Technique = Literal["sift", "sift+ecc", "structure", "corners", "shift"]
+
+
+@dataclass(frozen=True)
+class Match:
+    """One technique's proposal, between two working frames."""
+
+    homography: Matrix
+    technique: Technique
+    error: float | None = None
+    """Given only by a technique that has verified the match in its own way."""
 
 
 def resample(image: NDArray, homography: Matrix, size: tuple[int, int]) -> NDArray:

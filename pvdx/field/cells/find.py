@@ -16,6 +16,7 @@ from pvdx.images.preprocess import grey
 
 _MIN_SIDE, _WORKING_SIDE = 16, 2600
 _MOST_OUTLINES = 6
+_WORST_MISFIT = 2.2
 _SCORE = attrgetter("score")
 
 
@@ -52,15 +53,15 @@ def find_cells(pixels: Pixels, grid: tuple[int, int] | None = None) -> Grid:
         inverted = [found for found in layouts(255 - image, dark) if found.count >= 12]
         best = max([best, *(found for found in inverted if found.is_plain)], key=_SCORE)
     to_file = np.array(pixels.shape[1::-1]) / image.shape[::-1]
-    if best.count > 1:
+    if grid or (best.count > 1 and best.misfit < _WORST_MISFIT):
         return Grid.of(best.cell_corners() * to_file, tuple(best.doubts()))
 
     found = Grid.whole(pixels)
     if guesses[0].is_whole and np.ptp(guesses[0].corners, axis=0).prod() < 0.6:
         found = Grid.of([[guesses[0].corners * pixels.shape[1::-1]]])
-    if misshapen(found.size[0] / found.size[1]) < 0.5:
+    if best.count == 1 and misshapen(found.size[0] / found.size[1]) < 0.5:
         return found
-    doubt = "No grid of cells was found, and this is not the shape of one cell. Give the grid."
+    doubt = "No grid of cells was found, and this does not look like one cell. Give the grid."
     return found.model_copy(update={"doubts": (doubt,)})
 
 

@@ -51,6 +51,8 @@ class Quad(Strict):
     def cut(self, pixels: NDArray, size: Size | None = None) -> NDArray:
         """This part of an image (or of its temperatures), seen from straight ahead."""
         width, height = size or self.size
+        if np.array_equal(self.corners, UNIT_SQUARE * pixels.shape[1::-1]):
+            return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA)
         # Warping skips pixels when it shrinks, and a crack is one pixel wide: average instead.
         over = max(1, round(min(self.size[0] / width, self.size[1] / height)))
         shift = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
@@ -107,9 +109,6 @@ class Grid(Quad):
         """Whether the cells are about twice as long as they are wide."""
         width, height = self.cells[len(self.cells) // 2].size
         return max(width, height) > 1.5 * min(width, height)
-
-    def cut_cells(self, pixels: NDArray, size: Size | None = None) -> list[NDArray]:
-        return [cell.cut(pixels, size) for cell in self.cells]
 
     def cell_at(self, point: Point) -> Cell | None:
         for cell in self.cells:

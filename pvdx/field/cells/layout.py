@@ -33,8 +33,13 @@ class Layout:
         return self.divisions[0].count * self.divisions[1].count
 
     @property
+    def misfit(self) -> float:
+        """About 0 for a flawless grid."""
+        return np.log(self.count) - self.score
+
+    @property
     def is_plain(self) -> bool:
-        return self.count > 1 and self.score > np.log(self.count) - 0.5
+        return self.count > 1 and self.misfit < 0.5
 
     def cell_corners(self) -> NDArray[np.float64]:
         across, down = self.lines
@@ -48,7 +53,7 @@ class Layout:
         strings, length = sorted(division.count for division in self.divisions)
         if max(division.missing for division in self.divisions) > 0.25:
             yield "Many of the grid's lines do not show in the image. Check the cells."
-        elif self.score < np.log(self.count) - 1.5:
+        elif self.misfit > 1.3:
             yield "The grid fits the image poorly. Check the cells, or give the grid."
         if strings in (2, 4) and length in (10, 12, 20, 24):
             yield f"Only {strings} strings glow. If the module has 6, an outer substring is dark."
@@ -103,7 +108,10 @@ def _score(across: Division, down: Division, aspect: float) -> float:
     depths = [division.depth for division in (across, down) if division.count > 1]
     score -= sum(4 * min(1, max(0, 1.3 - depth / faintest)) for depth in depths)
     if strings > 1:
-        score -= np.log(max(1, max(depths) / min(depths) / 4))
+        # Gaps are about as dark one way as the other. Faint lines among their like are busbars.
+        faint = min(across, down, key=lambda division: division.depth)
+        allowed = 2 if faint.busbars > 0.8 and faint.stepping < 0.3 else 4
+        score -= 2 * np.log(max(1, max(depths) / (faint.depth + 0.01) / allowed))
         # Cells that differ in brightness do so both ways.
         score -= 0.6 * max(0, abs(across.stepping - down.stepping) - 0.3)
     if strings == 1 and 1 < across.count * down.count <= 3:

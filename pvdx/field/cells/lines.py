@@ -20,15 +20,12 @@ Profile = NDArray[np.float32]
 BANDS = 12
 _WITHIN = np.linspace(0.1, 0.9, 48)
 
-# Each as a share of a cell: the frame inside the outline, a shift, and a half-cut module's middle.
-_SPACINGS = np.array(
-    [
-        (margin, shift, middle)
-        for middle in (0, 0.06, 0.12, 0.18, 0.25, 0.32, 0.4, 0.5, 0.6)
-        for margin in (0, -0.04, 0.04, -0.08, 0.08, 0.13, 0.19, 0.25)
-        for shift in (0, -0.04, 0.04)
-    ]
-)
+# As shares of a cell: the frame inside the outline, a shift, and a half-cut module's middle gap.
+_MARGINS = (0, -0.04, 0.04, -0.08, 0.08, 0.13, 0.19, 0.25)
+_SHIFTS = (0, -0.04, 0.04)
+_MIDDLES = (0, 0.06, 0.12, 0.18, 0.25, 0.32, 0.4, 0.5, 0.6)
+# How much a wide lens spreads the middle of a module.
+_BOWS = (0, 0.015, 0.03, 0.05)
 
 
 @dataclass(frozen=True)
@@ -141,17 +138,18 @@ class Lines:
     def _gaps(self, count: int) -> tuple[NDArray[np.float64], Profile, float]:
         """The evenly spaced cells whose gaps lie on the darkest lines, and how dark those are."""
         darkness, near = self.darkness(count), self._nearby_darkness(count)
-        starts, cell, priors = _combs(count)
-        middles = ((starts[:, :-1] + cell[:, None] + starts[:, 1:]) / 2 * self.length).astype(int)
+        combs, middles, priors = _combs(count)
         if (
             self._glow[self.length * 9 // 20 : self.length * 11 // 20].max()
             < 0.25 * self._glow.max()
         ):
             # A dark substring would hide a middle gap of any width.
-            priors = priors * (np.ptp(np.diff(starts), axis=1) < 1e-9)
-        best = np.argmax(np.sqrt((near + darkness.profile / 4).clip(0))[middles].sum(1) * priors)
-        gaps = near[middles[best]]
-        spans = (starts[best, :, None] + (0, cell[best])) * self.length
+            priors = priors * (combs[:, 1:, 0] - combs[:, :-1, 1] < 1e-6).all(1)
+        at = (middles * self.length).astype(int)
+        # The root keeps one dark line from outvoting the rest; where none shows, the priors decide.
+        votes = np.sqrt((near + darkness.profile / 4).clip(darkness.faintest))
+        best = np.argmax(votes[at].sum(1) * priors)
+        gaps, spans = near[at[best]], combs[best] * self.length
         dead = self._dead(spans)
         hidden = dead[1:] | dead[:-1]
         least = max(darkness.faintest, 0.3 * np.sort(gaps)[len(gaps) * 2 // 3])
@@ -224,13 +222,23 @@ class Lines:
 
 @cache
 def _combs(count: int) -> tuple[NDArray[np.float64], ...]:
-    """For each spacing, as shares of the side: the cells' starts and their width; and its prior."""
-    margin, _, middle = _SPACINGS.T
-    widest_middle = 0.075 * count if count >= 4 and count % 2 == 0 else 0
-    margin, shift, middle = _SPACINGS[(margin <= 0.033 * count) & (middle <= widest_middle)].T
-    index, cell = np.arange(count)[:, None], 1 / (count + 2 * margin + middle)
-    starts = (index + margin + shift + middle * (2 * index >= count)) * cell
-    return starts.T, cell, 1 - 0.4 * abs(margin) - abs(shift) - 0.15 * middle
+    """Every likely spacing, as shares of the side: its cells' spans, its gaps, and its prior."""
+    halved = count >= 4 and count % 2 == 0
+    margin, shift, middle, bow = np.reshape(
+        np.meshgrid(
+            [margin for margin in _MARGINS if margin <= 0.033 * count],
+            _SHIFTS,
+            [middle for middle in _MIDDLES if middle <= 0.075 * count * halved],
+            _BOWS if count >= 8 else 0,
+        ),
+        (4, -1, 1, 1),
+    )
+    index = np.arange(count)[:, None]
+    cells = index + np.arange(2) + margin + shift + middle * (2 * index >= count)
+    centred = 2 * cells / (count + 2 * margin + middle) - 1
+    spans = (1 + centred * (1 + bow * (1 - centred * centred))) / 2
+    priors = 1 - 0.4 * abs(margin) - abs(shift) - 0.15 * middle - bow
+    return spans, (spans[:, :-1, 1] + spans[:, 1:, 0]) / 2, priors.ravel()
 
 
 def _alternation(strengths: NDArray[np.floating]) -> float:

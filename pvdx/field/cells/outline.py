@@ -60,7 +60,7 @@ def outlines(grey: Pixels) -> Iterator[Outline]:
                 inside = cv2.fillConvexPoly(
                     np.zeros_like(small), corners.round().astype(np.int32), 1
                 )
-                left_out = 1 - float(inside[small > levels[0]].mean())
+                left_out = _left_out(small > levels[0], inside > 0)
                 around = small[cv2.dilate(inside, np.ones((25, 25))) > inside]
                 background = (
                     float(np.median(around)) if support > 0.25 and inside.mean() < 0.85 else 0
@@ -68,6 +68,20 @@ def outlines(grey: Pixels) -> Iterator[Outline]:
                 yield Outline(
                     (corners + 0.5) / size, support, left_out, background, error / size.max()
                 )
+
+
+def _left_out(bright: NDArray[np.bool_], inside: NDArray[np.bool_]) -> float:
+    """Patches that run out of the frame and lie wholly outside are neighbours, and do not count."""
+    count, labels = cv2.connectedComponents(
+        cv2.morphologyEx(bright.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3)))
+    )
+    areas, within = (
+        np.bincount(part, minlength=count) for part in (labels.ravel(), labels[inside])
+    )
+    own = ~np.isin(np.arange(count), np.r_[labels[[0, -1]].ravel(), labels[:, [0, -1]].ravel()])
+    own |= within > 0.1 * areas
+    own[0] = False
+    return float((areas - within)[own].sum() / max(1, areas[own].sum()))
 
 
 def _levels(small: Pixels) -> Iterator[float]:
@@ -100,7 +114,7 @@ def _groups(lit: NDArray[np.uint8]) -> Iterator[NDArray[np.uint8]]:
     clear = (left > 0) & (top > 0) & (left + width < lit.shape[1]) & (top + height < lit.shape[0])
     seen = []
     for chosen in (large, large & clear, area == area.max(), area >= 0.01 * typical):
-        if area[chosen].sum() >= 0.15 * area.sum() and chosen.tolist() not in seen:
+        if area[chosen].sum() >= 0.1 * area.sum() and chosen.tolist() not in seen:
             seen.append(chosen.tolist())
             yield chosen.astype(np.uint8)[labels]
 

@@ -8,9 +8,16 @@ from pvdx.domain import Pixels
 from pvdx.field.cells import Grid
 from pvdx.field.severity.substrings import half_of_cells, substring_of_cells
 from pvdx.field.thresholds import ElThresholds, Thresholds
+from pvdx.images.preprocess import grey
 from pvdx.schema import Strict
 
 _SIDE = 64
+_THIN = np.ones((5, 5), np.uint8)
+# A grey level. Alone in its image, a darker cell has nothing healthy to be compared with.
+_DARKEST_CELL = 12
+_FROM_RIM = np.minimum(np.arange(_SIDE), np.arange(_SIDE)[::-1])
+# Neither the rim nor the corners, which a monocrystalline cell lacks.
+_WAFER = (np.minimum.outer(_FROM_RIM, _FROM_RIM) >= 3) & (np.add.outer(_FROM_RIM, _FROM_RIM) >= 12)
 
 
 class InactiveArea(Strict):
@@ -32,8 +39,8 @@ def substring_loss(inactive: float, limits: ElThresholds) -> float:
 
 def inactive_area(pixels: Pixels, grid: Grid, thresholds: Thresholds | None = None) -> InactiveArea:
     limits = (thresholds or Thresholds.load()).el
-    grey = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-    cuts = np.array(grid.cut_cells(grey, (_SIDE, _SIDE)), np.float32)
+    image = grey(pixels)
+    cuts = np.array([cell.cut(image, (_SIDE, _SIDE)) for cell in grid.cells], np.float32)
     shares = _inactive_shares(cuts, limits)
     substring, half = substring_of_cells(grid, limits.substrings), half_of_cells(grid)
     branch = 2 * substring + half
@@ -47,5 +54,15 @@ def inactive_area(pixels: Pixels, grid: Grid, thresholds: Thresholds | None = No
 
 
 def _inactive_shares(cuts: NDArray[np.float32], limits: ElThresholds) -> NDArray[np.float64]:
-    glow = cuts[:, 8:-8, 8:-8] / max(1, np.percentile(cuts, 75))
-    return np.interp(glow, (limits.inactive_below, limits.active_above), (1, 0)).mean((1, 2))
+    """The share of each cell that is dark beside the cell's own healthy part."""
+    # A closing removes busbars, hairline cracks and grain, which are dark but isolate nothing.
+    closed = np.array([cv2.morphologyEx(cut, cv2.MORPH_CLOSE, _THIN) for cut in cuts])
+    glow = closed[:, _WAFER]
+    usual, brightest = np.sort(glow)[:, np.array([70, 97]) * glow.shape[1] // 100].T
+    healthy = np.maximum(usual, 0.6 * brightest)[:, None]
+    # Good cells differ a lot at low current, so the module's glow only sets a floor.
+    floor = max(_DARKEST_CELL, 0.6 * np.sort(healthy, None)[len(healthy) * 3 // 4])
+    relative = glow / np.maximum(healthy, floor)
+    shares = np.interp(relative, (limits.inactive_below, limits.active_above), (1, 0)).mean(1)
+    # Less than the closing's own area is below what this can resolve.
+    return shares * (shares >= _THIN.size / _SIDE**2)

@@ -113,7 +113,7 @@ def _el_reasons(el: InactiveArea, limits: Thresholds, *, measured: bool) -> Iter
         yield Reason(
             source="el",
             level=_level(el.loss, _loss_starts(limits)),
-            measured=f"estimated loss {el.loss:.1%}, from the worst cell of each substring: {shares}",
+            measured=f"estimated loss {el.loss:.1%}, from each substring's worst cell: {shares}",
             rule=f"a substring loses nothing below {_percent(limits.el.harmless_below)} inactive "
             f"area and all from {_percent(limits.el.bypassed_at)}; {_loss_rule(limits)}",
         )
@@ -147,7 +147,7 @@ def _thermal_reasons(
     yield Reason(
         source="thermal",
         level=level,
-        measured=f"{where} is at {thermal.hottest_c:.1f} °C, {thermal.rise_k:.1f} K above the median"
+        measured=f"{where} is {thermal.hottest_c:.1f} °C, {thermal.rise_k:.1f} K above the median"
         + (f" ({thermal.rise_k * scale:.1f} K at 1000 W/m²)" if scale != 1 else ""),
         rule="a rise is " + ", ".join(f"{name} from {start:g} K" for name, start in starts.items()),
     )

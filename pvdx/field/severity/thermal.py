@@ -39,7 +39,8 @@ def temperature_rise(
     if len(grid.cells) == 1:
         cuts = grid.cut(steady)[None]
     else:
-        cuts = np.array(grid.cut_cells(steady, (_SIDE, _SIDE)))[:, _RIM:-_RIM, _RIM:-_RIM]
+        cuts = np.array([cell.cut(steady, (_SIDE, _SIDE)) for cell in grid.cells])
+        cuts = cuts[:, _RIM:-_RIM, _RIM:-_RIM]
     reference, peaks = float(np.nanmedian(cuts)), np.nanmax(cuts, (1, 2)).astype(float)
     substring = substring_of_cells(grid, diodes)
     medians = np.array([np.nanmedian(cuts[substring == s]) for s in np.unique(substring)], float)

@@ -1,0 +1,128 @@
+import cv2
+import numpy as np
+import pytest
+
+from pvdx.errors import PvdxError
+from pvdx.field.cells import Grid
+from pvdx.field.iv import Curve, analyse
+from pvdx.field.severity import assess, inactive_area, power_deviation, temperature_rise
+from pvdx.field.thresholds import Thresholds
+from tests.pvdx.field.modules import module
+
+
+def damaged(shares, columns=10, **design):
+    """A module in which each cell of `shares` has a dark strip of that share of its width."""
+    drawn = module(6, columns, chamfer=5, spread=0.25, **design)
+    for place, share in shares.items():
+        (left, top), _, (right, bottom), _ = drawn.corners[place].astype(int)
+        start = (left + right - round(share * (right - left))) // 2
+        drawn.pixels[top:bottom, start : start + round(share * (right - left))] = 10
+    return inactive_area(drawn.exposed().pixels, Grid.of(drawn.corners))
+
+
+def heated(*patches):
+    drawn = module(6, 10)
+    temperatures = np.full(drawn.pixels.shape, 40, np.float32)
+    for place, kelvin in patches:
+        temperatures[place] += kelvin
+    return temperature_rise(temperatures, Grid.of(drawn.corners))
+
+
+def curve(share=1.0, **conditions):
+    voltage = np.linspace(0, 38, 100)
+    return analyse(Curve(voltage, 9 * share * (1 - np.exp((voltage - 38) / 2))), **conditions)
+
+
+STC = {"irradiance": 1000, "temperature": 25}
+
+
+def test_busbars_chamfers_and_dim_cells_are_not_inactive():
+    assert set(damaged({}).cells) == {0}
+
+
+def test_the_worst_cell_of_a_substring_sets_its_loss():
+    area = damaged({(0, 2): 0.3, (1, 5): 0.2, (4, 4): 1})
+    assert area.substrings == pytest.approx((0.3, 0, 1), abs=0.05)
+    assert area.worst_cell == "r5c5"
+    assert area.loss == pytest.approx(((area.substrings[0] - 0.08) / 0.42 + 1) / 3, abs=1e-3)
+
+
+def test_a_dead_half_cell_costs_half_a_substring():
+    assert damaged({(0, 0): 1}, 20, cell=(30, 60)).loss == pytest.approx(1 / 6, abs=1e-3)
+
+
+@pytest.mark.parametrize("share", [0.2, 0.5, 0.8, 1])
+def test_one_cell_is_measured_against_itself(share):
+    pixels = module(1, 1, cell=(300, 300)).pixels
+    pixels[:, : round(300 * share)] = 4
+    cv2.line(pixels, (0, 0), (299, 250), 4, 2)
+    assert inactive_area(pixels, Grid.whole(pixels)).cells[0] == pytest.approx(share, abs=0.05)
+
+
+def test_more_damage_ranks_higher_and_the_loss_is_called_an_estimate():
+    ranks = [assess(el=damaged({(2, 2): share})) for share in (0, 0.1, 0.2, 0.6)]
+    assert [rank.level for rank in ranks] == ["none", "low", "medium", "high"]
+    assert sorted({rank.priority for rank in ranks}) == [rank.priority for rank in ranks]
+    assert ranks[-1].loss_is_estimate
+    assert "estimate" in ranks[-1].notes[0]
+    assert "33.3%" in ranks[-1].reasons[0].measured
+    assert "high from 15%" in ranks[-1].reasons[0].rule
+
+
+@pytest.mark.parametrize(
+    ("kelvin", "irradiance", "level"),
+    [
+        (1, 900, "none"),
+        (8, None, "low"),
+        (8, 700, "medium"),
+        (45, None, "critical"),
+        (1, 300, "unknown"),
+    ],
+)
+def test_a_hot_cell_is_judged_at_full_sun(kelvin, irradiance, level):
+    rise = heated((np.s_[70:110, 130:170], kelvin), (np.s_[300, 300], 80))
+    assert (rise.hottest_cell, rise.rise_k, rise.reference_c) == ("r2c3", kelvin, 40)
+    assert assess(thermal=rise, irradiance=irradiance).level == level
+
+
+def test_a_warm_substring_is_a_third_of_the_power():
+    rank = assess(thermal=heated((np.s_[:123], 4)))
+    assert (rank.level, rank.loss) == ("high", 0.3333)
+
+
+def test_a_measured_loss_replaces_the_estimate():
+    measured = curve(0.9, **STC)
+    deviation = power_deviation(measured, nameplate_pmp=curve().pmp)
+    rank = assess(el=damaged({(0, 0): 1}), curve=measured, deviation=deviation)
+    assert (rank.level, rank.loss, rank.loss_is_estimate) == ("medium", 0.1, False)
+
+
+def test_only_like_is_compared_with_like():
+    siblings = [curve(), curve(1.01), curve(0.5)]
+    assert power_deviation(curve(0.8), 300, siblings).deficit == pytest.approx(0.2)
+    assert power_deviation(curve(0.8), 300) is None
+    assert power_deviation(curve(0.8, **STC), siblings=siblings) is None
+
+
+def test_no_evidence_is_not_a_clean_module():
+    assert assess().level == assess(curve=curve()).level == "unknown"
+    assert assess(defects=[]).level == "none"
+    assert assess(defects=["crack"]).level == "low"
+
+
+def test_a_file_changes_only_the_thresholds_it_names(tmp_path):
+    file = tmp_path / "ours.yaml"
+    file.write_text("thermal:\n  medium_k: 5\n")
+    ours = Thresholds.load(str(file))
+    assert assess(thermal=heated((np.s_[70:110, 130:170], 8)), thresholds=ours).level == "medium"
+    assert ours.el == Thresholds.load().el
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [("el: {harmles: 1}", "el.harmles"), ("loss: {low: 0.5}", "low < medium"), ("iv: 3", "iv")],
+)
+def test_wrong_thresholds_are_named(tmp_path, lines, cause):
+    (tmp_path / "ours.yaml").write_text(lines)
+    with pytest.raises(PvdxError, match=cause):
+        Thresholds.load(str(tmp_path / "ours.yaml"))
