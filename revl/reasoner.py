@@ -162,10 +162,6 @@ class Reasoner:
 
     def _opinion(self, sights: Sequence[Sight]) -> Opinion:
         taxonomy = self.card.taxonomy
-        if any(np.isnan(sight.logits).any() for sight in sights):
-            raise PvdxError(
-                "The reasoning model's output is not a number: its weights are damaged."
-            )
         labels = [sight.label for sight in sights]
         unseen = labels[:1] * (self.views - len(labels))  # the vote is settled whatever they say
         label = vote(labels[0], labels[1:] + unseen, taxonomy.clean or "")

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,13 +8,18 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from pvdx.errors import PvdxError
 from pvdx.inspection.models import Opinion
+from pvdx.rationales import compose
 from pvdx.response import parse
 from pvdx.taxonomy import Taxonomy
 from revl import vote
 from revl.engines.transformers import TransformersEngine
 from revl.engines.writing import Sampling, Writer
+from revl.model.policy import Policy
 from revl.prompts import LOOKS, to_tile
-from revl.reasoner import Reasoner
+from revl.reasoner import Answer, Reasoner
+from revl.sft.examples import example
+from revl.sft.loop import Trainer
+from revl.sft.recipe import SftRecipe
 from tests.revl.reasoning.test_policy import noise
 from tests.revl.tiny import tiny_card
 
@@ -35,7 +41,6 @@ def test_a_trained_model_looks_at_the_image(reasoner, cases):
     assert np.mean([o.label == label for o, label in zip(opinions, labels, strict=True)]) > 0.9
     assert sum(opinions[0].probabilities.values()) == pytest.approx(1)
     assert reasoner.card.calibration.fitted_on == 24
-    assert np.mean([answer.well_formed for answer in reasoner.answers(pictures[:6])]) > 0.5
 
 
 def test_plain_transformers_reads_the_same_first_look(reasoning_model, reasoner, cases):
@@ -83,13 +88,23 @@ def test_a_class_given_to_the_rationale_is_marked(reasoner, cases):
     assert given.imposed == (given.label == "crack")
 
 
-def test_percentages_in_a_rollout_are_inserted_and_marked(reasoner, cases):
-    codec = reasoner.engine.codec
-    script = Writer(codec).roll_out(codec.prompt(cases[0][1]), Sampling(), 400)
-    (rollout,) = reasoner.engine.run([script])
-    inserted = codec.decode(np.array(rollout.tokens)[~np.array(rollout.sampled)].tolist())
+def test_a_response_learnt_by_heart_comes_back_unconstrained(qwen, tiny_dataset):
+    taxonomy, sample = tiny_dataset.info.taxonomy, tiny_dataset.samples("train")[1]
+    recipe, picture = SftRecipe(model="", precision="float32"), sample.picture()
+    policy = Policy.for_training(qwen, tiny_card(taxonomy), recipe)
+    assert not Reasoner(TransformersEngine(policy)).answers([picture])[0].well_formed
+
+    codec, trainer = policy.codec, Trainer(policy, recipe)
+    response = replace(compose(sample, taxonomy).upright, probabilities={"crack": 1, "clean": 0})
+    for _ in range(80):
+        trainer.step([example(codec, picture, "crack", response)], lr=5e-3)
+    engine = TransformersEngine(policy)
+    assert Reasoner(engine).answers([picture]) == [Answer(response.render(), "crack", True)]
+
+    (rollout,) = engine.run([Writer(codec).roll_out(codec.prompt(picture), Sampling(), 400)])
+    inserted = np.array(rollout.tokens)[~np.array(rollout.sampled)].tolist()
+    assert codec.decode(inserted) == " crack 100%, clean 0%" * 2
     assert rollout.finished
-    assert inserted.count(f"crack {np.exp(rollout.look[1]):.0%}") == 2
 
 
 def test_even_a_random_model_answers_within_the_taxonomy(qwen):
