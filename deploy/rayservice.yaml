@@ -28,8 +28,7 @@ spec:
       rayStartParams: {disable-usage-stats: "true"}
       template:
         spec:
-          # Bound to a role that may read the bucket, and to the autoscaler's Kubernetes role.
-          serviceAccountName: pvdx
+          serviceAccountName: pvdx # bound to a role that may read the bucket
           containers:
             - name: ray-head
               image: pvdx:0.1.0

@@ -4,14 +4,14 @@ import logging
 import socket
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NoReturn
 
 from ray import serve
 from ray._private import worker
+from ray.serve.schema import DeploymentStatusOverview
 
 from pvdx.errors import PvdxError
-from pvdx.field.thresholds import Thresholds
 from ray_jobs.capacity import Capacity
 from ray_jobs.cluster import connect
 from ray_jobs.console import say
@@ -35,8 +35,7 @@ def serving(settings: Settings, host: str = "127.0.0.1", port: int = 8000) -> It
             f"Serving on {host} would let the network in, so it needs an API key. "
             f"Set {KEY_VARIABLE} to a long random secret, or leave out --host."
         )
-    pinned(settings)
-    Thresholds.load(settings.thresholds)
+    build(settings)  # refuses what it can before Ray starts
     port = _free_port(host, port)
     with connect():
         logging.getLogger("ray.serve").setLevel(logging.WARNING)
@@ -57,14 +56,21 @@ def serving(settings: Settings, host: str = "127.0.0.1", port: int = 8000) -> It
 
 def roll_out(settings: Settings) -> None:
     """Start the application, or replace the running one while it goes on answering."""
+    application = build(settings)
     Capacity.of_cluster().require(_layout(settings))
-    try:
-        serve.run(build(settings), name=APPLICATION)
-    except RuntimeError as error:
-        cause = str(error).strip().splitlines()[-1].removeprefix("pvdx.errors.PvdxError: ")
-        deployments = serve.status().applications[APPLICATION].deployments
-        failed = [name for name, each in deployments.items() if each.status == "DEPLOY_FAILED"]
-        raise PvdxError(f"The {' and '.join(failed)} deployment did not start: {cause}") from None
+    with suppress(RuntimeError):  # each deployment's own status says why
+        serve.run(application, name=APPLICATION)
+    # `run` also returns when a deployment merely starts to scale, its old replicas still in place.
+    done: set[str] = set()
+    while waiting := _deployments_other_than(done):
+        for name, deployment in waiting.items():
+            if deployment.status == "DEPLOY_FAILED":
+                last_line = deployment.message.strip().splitlines()[-1]
+                cause = last_line.removeprefix("pvdx.errors.PvdxError: ")
+                raise PvdxError(f"The {name} deployment did not start: {cause}")
+            if deployment.status == "HEALTHY":
+                done.add(name)
+        time.sleep(0.2)
 
 
 def pinned(settings: Settings) -> list[Pin]:
@@ -89,6 +95,11 @@ def follow_models(settings: Settings, served: list[Pin]) -> NoReturn:
                 say(f"Not rolled out; the running replicas stay. {complaint}")
 
 
+def _deployments_other_than(names: set[str]) -> dict[str, DeploymentStatusOverview]:
+    deployments = serve.status().applications[APPLICATION].deployments
+    return {name: status for name, status in deployments.items() if name not in names}
+
+
 def _layout(settings: Settings) -> dict[str, Workers]:
     layout = {"pipeline": Workers(count=max(1, settings.pipeline.min), cpus=settings.pipeline.cpus)}
     for release in find_releases(settings.models):
@@ -104,7 +115,4 @@ def _free_port(host: str, port: int) -> int:
         with socket.create_server((host, port), family=family) as probe:
             return int(probe.getsockname()[1])
     except OSError as error:
-        raise PvdxError(
-            f"Cannot listen on {host}, port {port}: {error.strerror.partition(' (')[0]}. "
-            "Give another --port or --host."
-        ) from None
+        raise PvdxError(f"Cannot listen: {error.strerror}. Change --port or --host.") from None

@@ -3,15 +3,18 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from fastapi import FastAPI
 from ray import serve
 from ray.serve.handle import DeploymentHandle
 
+from pvdx.field.thresholds import Thresholds
+from pvdx.model_card import ModelCard
 from serve_apps.api import create_api
 from serve_apps.messages import Release
-from serve_apps.models import read_cards
+from serve_apps.models import build_inspector, read_cards
 from serve_apps.pipeline import Pipeline
 from serve_apps.replicas import BatchingReplica, ReasoningReplica
 from serve_apps.settings import Replicas, Settings
@@ -55,6 +58,9 @@ def find_releases(runs: Sequence[str]) -> list[Release]:
 def build(settings: Settings) -> serve.Application:
     settings = settings.model_copy(update={"key_sha256": settings.api_key_digest})
     releases, models = find_releases(settings.models), {}
+    # Models that cannot work together are refused here, before any running replica is touched.
+    build_inspector(settings.models, lambda folder: SimpleNamespace(card=ModelCard.read(folder)))
+    thresholds = Thresholds.load(settings.thresholds)
     for release in releases:
         size = settings.replicas_of(release.card.kind)
         replica = ReasoningReplica if release.card.kind == "reasoning" else BatchingReplica
@@ -73,7 +79,7 @@ def build(settings: Settings) -> serve.Application:
         ray_actor_options={"num_cpus": 0, "resources": _HEAD_NODE, "runtime_env": _RUNTIME},
     )
     pins = tuple(release.pin for release in releases)
-    return api.bind(settings, releases, pipeline.bind(settings, pins, models))
+    return api.bind(settings, releases, pipeline.bind(settings, thresholds, pins, models))
 
 
 def _deployment(replica: type, name: str, settings: Settings, **options: Any) -> serve.Deployment:

@@ -70,10 +70,13 @@ class Pipeline:
     """Decodes, cuts cells, registers and grades. Each request has a thread."""
 
     def __init__(
-        self, settings: Settings, pins: tuple[Pin, ...], models: Mapping[str, DeploymentHandle]
+        self,
+        settings: Settings,
+        thresholds: Thresholds,
+        pins: tuple[Pin, ...],
+        models: Mapping[str, DeploymentHandle],
     ) -> None:
-        self._settings, self._models = settings, models
-        self._thresholds = Thresholds.load(settings.thresholds)
+        self._settings, self._thresholds, self._models = settings, thresholds, models
         self._threads = ThreadPoolExecutor(settings.pipeline.concurrency)
         self._inspector = lru_cache(maxsize=16)(self._build_inspector)
         self._inspector(pins)

@@ -88,6 +88,7 @@ def test_no_request_fails_through_scaling_a_kill_a_roll_out_and_back(tmp_path, s
     [
         (["--host", "0.0.0.0"], "needs an API key"),
         (["--model", "nowhere"], "holds no finished model"),
+        (["thresholds=none.yaml"], "none.yaml does not exist"),
         (["screen.min=3"], "min (3) is above max (2)"),
         (["--port", "TAKEN"], "Address already in use"),
     ],
