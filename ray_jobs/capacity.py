@@ -88,11 +88,9 @@ def fits(layout: Layout, nodes: Sequence[Resources]) -> bool:
 
 
 def describe_layout(layout: Layout) -> str:
-    totals = {
-        "GPU": sum(group.count * group.gpus for group in layout.values()),
-        "CPU": sum(group.count * group.cpus for group in layout.values()),
-    }
-    each = (f"{name} {group.count} x {_describe(group.bundle)}" for name, group in layout.items())
+    names = {name for group in layout.values() for name in group.bundle} & {"GPU", "CPU"}
+    totals = {n: sum(w.count * w.bundle.get(n, 0) for w in layout.values()) for n in names}
+    each = (f"{name}: {group.count} x {_describe(group.bundle)}" for name, group in layout.items())
     return f"{_describe(totals)} ({'; '.join(each)})"
 
 
@@ -105,8 +103,10 @@ def describe_nodes(nodes: Sequence[Resources]) -> str:
 
 def _describe(resources: Resources) -> str:
     types = [name.removeprefix(_ACCELERATOR) for name in resources if name.startswith(_ACCELERATOR)]
-    gpus = _counted(resources.get("GPU", 0), " ".join([*types, "GPU"]))
-    return f"{gpus} and {_counted(resources.get('CPU', 0), 'CPU')}"
+    cpus = _counted(resources.get("CPU", 0), "CPU")
+    if "GPU" not in resources:
+        return cpus
+    return f"{_counted(resources['GPU'], ' '.join([*types, 'GPU']))} and {cpus}"
 
 
 def _counted(amount: float, noun: str) -> str:

@@ -13,6 +13,7 @@ from huggingface_hub.errors import HFValidationError
 
 from pvdx.errors import PvdxError
 from pvdx.model_card import ModelCard, find_model
+from pvdx.schema import read_yaml
 from pvdx.storage import Location
 from ray_jobs.capacity import Capacity, Layout, describe_layout
 from ray_jobs.doctor import memory
@@ -21,6 +22,7 @@ from ray_jobs.doctor.machines import Machine
 from ray_jobs.recipe import load_recipe
 
 _CONFIG = "config.json"
+_RSFT_RECIPES = Location.of(Path(__file__).parents[1] / "recipes/rsft.yaml")
 _HUB_SECONDS = 5
 _BEYOND_DOUBT = 1.3
 """An estimate this many times a card's memory fails; a smaller excess is a warning."""
@@ -37,14 +39,15 @@ class Plan:
 
     @classmethod
     def of(cls, job: str, name: str, overrides: Sequence[str], start_from: str | None) -> Self:
-        recipe = _load(job, name, overrides)
+        module = importlib.import_module(f"ray_jobs.train.{job}")
+        recipe = load_recipe(module.Recipe, job, name, overrides)
         is_rl = job in ("rloo", "ppo")
         layout = recipe.layout if is_rl else {"workers": recipe.workers}
         origin = find_model(start_from) if start_from else None
         if origin:
             model = ModelCard.read(origin).base_model
         elif is_rl:
-            model = _load("rsft", "gpu" if recipe.actor.gpus else "cpu").model
+            model = read_yaml(_RSFT_RECIPES)["gpu" if recipe.actor.gpus else "cpu"]["model"]
         elif job == "screen":
             model = recipe.backbone
         else:
@@ -143,10 +146,10 @@ def _worker_bytes(plan: Plan) -> dict[str, float]:
 
 
 def _vlm(name: str) -> memory.Vlm | None:
-    from revl.model.families import Family
-
     if name in memory.DEFAULT_MODELS:
         return memory.DEFAULT_MODELS[name]
+    from revl.model.families import Family
+
     config = Path(name, _CONFIG) if Path(name).is_dir() else _cached_config(name)
     return memory.Vlm.of(Family.of(config.parent).config) if config else None
 
@@ -156,8 +159,3 @@ def _cached_config(name: str) -> Path | None:
         if isinstance(found := try_to_load_from_cache(name, _CONFIG), str):
             return Path(found)
     return None
-
-
-def _load(job: str, recipe: str, overrides: Sequence[str] = ()) -> Any:
-    module = importlib.import_module(f"ray_jobs.train.{job}")
-    return load_recipe(module.Recipe, job, recipe, overrides)

@@ -4,21 +4,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Self
 
 import ray
-from pydantic import Field, model_validator
 from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
 
 from pvdx.errors import PvdxError
 from pvdx.model_card import ModelCard
 from pvdx.runs.session import Session
-from pvdx.schema import Strict
-from ray_jobs.capacity import Capacity, Layout
 from ray_jobs.console import say
 from ray_jobs.placement import reserved
-from ray_jobs.recipe import Workers
 from ray_jobs.rl.group import Group, gather
+from ray_jobs.rl.layout import SHARDED, Placement
 from revl.rl.loop import fit
 from revl.rl.recipe import RlRecipe
 from revl.rl.roles import Roles
@@ -30,36 +26,11 @@ _KINDS = {
     "reference": ReferenceWorker,
     "rollout": SamplerWorker,
 }
-_SHARDED = ("actor", "critic")
 _RESTARTS = 3
 _ROLL_CALL_SECONDS = 10
 
 
-class Placement(Strict):
-    """The part of a recipe that says where the roles run."""
-
-    actor: Workers = Workers()
-    reference: Workers = Workers()
-    rollout: Workers = Workers()
-    wait_seconds: float = Field(900, ge=0, exclude=True)
-    """For room on a busy or autoscaling cluster. A resumed run may change it."""
-
-    @model_validator(mode="after")
-    def _can_be_placed(self) -> Self:
-        for role, workers in self.layout.items():
-            if not workers.cpus:
-                raise ValueError(f"{role}.cpus must be above 0")
-            if role in _SHARDED and workers.count > 1 and workers.gpus % 1:
-                raise ValueError(f"{role}.gpus must be 0 or 1: ZeRO-3 ranks cannot share a GPU")
-        return self
-
-    @property
-    def layout(self) -> Layout:
-        return {role: getattr(self, role) for role in _KINDS if role in type(self).model_fields}
-
-
 def train_on_roles(recipe: RlRecipe, placement: Placement, session: Session) -> None:
-    Capacity.of_cluster().require(placement.layout)
     for restarts_left in reversed(range(_RESTARTS + 1)):
         try:
             fit(recipe, session, partial(remote_roles, placement))
@@ -86,7 +57,7 @@ def remote_roles(
                 call
                 for role, group in groups.items()
                 for call in group.start(
-                    _KINDS[role], card, recipe, session, sharded=role in _SHARDED
+                    _KINDS[role], card, recipe, session, sharded=role in SHARDED
                 )
             ]
             gather(starts)

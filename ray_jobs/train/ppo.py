@@ -1,14 +1,12 @@
 """`pvdx train ppo`: the second phase of 2PRE, on images and with a critic."""
 
-from pvdx.runs.session import Session
 from ray_jobs.recipe import Workers
-from ray_jobs.rl.job import Placement, train_on_roles
+from ray_jobs.rl import train
+from ray_jobs.rl.layout import Placement
 from revl.rl.recipe import PpoRecipe
+
+__all__ = ["Recipe", "train"]
 
 
 class Recipe(PpoRecipe, Placement):
     critic: Workers = Workers()
-
-
-def train(recipe: Recipe, session: Session) -> None:
-    train_on_roles(recipe, recipe, session)

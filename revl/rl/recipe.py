@@ -1,4 +1,4 @@
-"""The settings of the two phases."""
+"""The settings of the two phases. Reading them does not import transformers."""
 
 from typing import Literal
 
@@ -7,8 +7,6 @@ from pydantic import Field
 from pvdx.data.balance import Balance
 from pvdx.domain import Method
 from pvdx.rationales.text_scenarios import COUNT
-from revl.engines.engine import EngineName
-from revl.engines.writing import MAX_TOKENS
 from revl.model.settings import Tuning
 
 
@@ -22,9 +20,9 @@ class _Shared(Tuning):
     """For each step."""
     samples: int = Field(1, ge=1)
     """Answers to each prompt."""
-    max_tokens: int = Field(MAX_TOKENS, ge=1)
+    max_tokens: int = Field(768, ge=1)
     temperature: float = Field(1.0, gt=0)
-    engine: EngineName | None = None
+    engine: Literal["transformers", "vllm"] | None = None
     gpu_share: float = Field(0.6, gt=0, lt=1)
     """Of its card's memory, for vLLM."""
     overlap: bool = True

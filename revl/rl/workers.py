@@ -63,14 +63,13 @@ class _TrainingWorker:
     def __init__(self, role: str, module: nn.Module, recipe: RlRecipe, session: Session) -> None:
         self._learner = make_learner(module, recipe)
         self.writers = (f"{role}{session.rank}",)
-        self._first_writer = f"{role}0"
 
     def save(self, checkpoints: Checkpoints, step: int) -> None:
         with checkpoints.saving(step, self.writers[0]) as folder:
             self._learner.save(folder)
 
     def load(self, checkpoints: Checkpoints, step: int) -> None:
-        with checkpoints.loading(step, self.writers[0], self._first_writer) as folder:
+        with checkpoints.loading(step, self.writers[0]) as folder:
             self._learner.load(folder)
 
 

@@ -51,7 +51,7 @@ def test_an_autoscaler_is_waited_for_only_within_its_ceiling(tmp_path):
 
 def test_too_few_gpus_is_refused_without_waiting(cluster):
     layout = {"actor": Workers(count=400, gpus=1), "critic": Workers(count=2, gpus=1)}
-    expected = r"(?s)needs 402 GPUs.*actor 400 x 1 GPU.*The cluster has"
+    expected = r"(?s)needs 402 GPUs.*actor: 400 x 1 GPU.*The cluster has"
     with pytest.raises(PvdxError, match=expected), reserved(layout, wait_seconds=3600):
         pass
 
