@@ -14,7 +14,7 @@ from pvdx.inspection.findings import (
     Judgement,
     ModuleFinding,
 )
-from pvdx.inspection.glossary import Glossary, clean_label
+from pvdx.inspection.glossary import Glossary, clean_label, spoken
 from pvdx.inspection.models import Verdict
 from pvdx.inspection.shots import Shot
 from pvdx.model_card import ModelCard
@@ -73,7 +73,9 @@ def conclude_module(
         thermal=thermal,
         curve=curve,
         deviation=curve and power_deviation(curve, identity.nameplate_w, siblings, thresholds),
-        defects=list(filter(glossary.is_defect, labels)) if labels else None,
+        defects=[spoken(label) for label in labels if glossary.is_defect(label)]
+        if labels
+        else None,
         irradiance=irradiance,
         thresholds=thresholds,
     )
@@ -112,7 +114,7 @@ def _judge(
     if verdict:
         fields = dict(verdict) | {"segmentation_label": drawn}
         if masks and not glossary.is_defect(verdict.label):
-            note = f"The class is {verdict.label}, but the segmentation model drew {drawn}."
+            note = f"The class is {verdict.label}, but the segmentation model drew {spoken(drawn)}."
             fields |= {"needs_review": True, "notes": (*verdict.notes, note)}
         return Judgement(**fields)
     if not segmenter:

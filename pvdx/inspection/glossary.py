@@ -18,6 +18,10 @@ def clean_label(taxonomy: Taxonomy) -> str:
     return taxonomy.clean or CLEAN
 
 
+def spoken(label: str | None) -> str:
+    return label.replace("_", " ") if label else "not judged"
+
+
 class Glossary:
     def __init__(self, cards: Iterable[ModelCard]) -> None:
         self.taxonomies = tuple(card.taxonomy for card in cards)

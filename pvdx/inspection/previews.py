@@ -16,7 +16,7 @@ from pvdx.inspection.placing import outlines
 from pvdx.inspection.shots import Shot, View, cell_name
 from pvdx.pages import image_uri
 
-CELLS_SHOWN = 12
+CELLS_SHOWN = 8
 _SIDE, _MODULE_SIDE = 320, 880
 _SMALLEST_OVERLAY = 240
 _TINT = 0.3
@@ -61,9 +61,9 @@ def _preview(shot: Shot, view: View, side: int, drawn: Sequence[Outline]) -> Pre
         to_small = np.diag([scale, scale, 1])
     if "underexposed" in shot.measured.quality:
         small = cv2.convertScaleAbs(small, alpha=_BRIGHTENED / max(1, np.percentile(small, 99)))
+    masked = image_uri(_overlay(small, to_small, drawn), side) if drawn else None
     if shot.modality == "ir" and small.ndim == 2:
         small = cv2.cvtColor(cv2.applyColorMap(small, cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGB)
-    masked = image_uri(_overlay(small, to_small, drawn), side) if drawn else None
     return Preview(file=file, cell=cell_name(view), image=image_uri(small, side), overlay=masked)
 
 

@@ -19,7 +19,7 @@ from pvdx.inspection.models import Mask, Verdict
 from pvdx.inspection.quality import find_flaws
 from pvdx.model_card import ModelCard
 
-_COLOURLESS_BELOW = 12
+_GREY_BELOW, _DARK_BELOW = 12, 25
 _FILLS_THE_FRAME = 0.6
 
 View = Quad | None
@@ -121,8 +121,11 @@ def guess_modality(image: Image, cards: Sequence[ModelCard]) -> Modality:
 
 
 def _has_colour(pixels: Pixels) -> bool:
-    step = max(1, min(pixels.shape[:2]) // 32)
-    return pixels.ndim == 3 and np.ptp(pixels[::step, ::step], axis=2).mean() > _COLOURLESS_BELOW
+    """Not if it is mostly dark: EL through a converted colour camera has a tint."""
+    if pixels.ndim == 2:
+        return False
+    sparse = pixels[:: max(1, len(pixels) // 32), :: max(1, pixels.shape[1] // 32)]
+    return bool(np.ptp(sparse, axis=2).mean() > _GREY_BELOW and np.median(sparse) > _DARK_BELOW)
 
 
 def _measure(

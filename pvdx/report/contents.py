@@ -186,10 +186,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def spoken(label: str | None) -> str:
-    return label.replace("_", " ") if label else "not judged"
-
-
 def whereabouts(module: ModuleFinding) -> list[tuple[str, str]]:
     known = {
         "Serial": module.serial,

@@ -6,8 +6,7 @@ import numpy as np
 
 from pvdx.field.iv import CurveAnalysis
 from pvdx.inspection.findings import CellFinding, Finding
-from pvdx.inspection.glossary import Glossary
-from pvdx.report.contents import spoken
+from pvdx.inspection.glossary import Glossary, spoken
 
 CLEAN_TILE, UNJUDGED_TILE = "#dcefe5", "#e6eaef"
 _NOTABLE_AREA, _NOTABLE_RISE_K = 0.01, 1.0

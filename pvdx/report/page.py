@@ -5,6 +5,8 @@ from itertools import islice
 from pathlib import Path
 
 from pvdx.inspection.findings import Inspection
+from pvdx.inspection.glossary import spoken
+from pvdx.inspection.previews import CELLS_SHOWN
 from pvdx.pages import render
 from pvdx.report import contents, drawings
 from pvdx.report.contents import Report
@@ -18,7 +20,14 @@ _RENDERED_AT_ONCE = 500
 
 
 def write_page(report: Report, file: Path) -> None:
-    shared = {"report": report, "glossary": report.glossary, "say": contents, "draw": drawings}
+    shared = {
+        "report": report,
+        "glossary": report.glossary,
+        "say": contents,
+        "draw": drawings,
+        "spoken": spoken,
+        "cells_shown": CELLS_SHOWN,
+    }
     head, _, foot = render(_TEMPLATES / "report.html", **shared).partition(_MODULES_GO_HERE)
     ranked = _within_budget(report)
     with file.open("w", encoding="utf-8") as page:

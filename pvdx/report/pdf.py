@@ -9,6 +9,7 @@ from reportlab.pdfgen.canvas import Canvas
 from reportlab.platypus import CondPageBreak, Flowable, KeepTogether, SimpleDocTemplate, Spacer
 
 from pvdx.inspection.findings import Finding, Inspection, Judgement, Preview
+from pvdx.inspection.glossary import spoken
 from pvdx.report import contents as say
 from pvdx.report import pdf_parts as parts
 from pvdx.report.contents import Report
@@ -36,7 +37,7 @@ def _summary(report: Report) -> Iterator[Flowable]:
     yield parts.cover(report.date, report.title, report.headline, report.details)
     counted = f"{report.noun.capitalize()}s"
     levels = [[parts.level(level), f"{count:,}"] for level, count in report.levels]
-    defects = [[say.spoken(label), f"{count:,}"] for label, count in report.defects[:30]]
+    defects = [[spoken(label), f"{count:,}"] for label, count in report.defects[:30]]
     half = [WIDTH / 2 - 74, 60]
     yield text("Summary", "h1")
     yield beside(
@@ -61,7 +62,7 @@ def _ranking(report: Report) -> Iterator[Flowable]:
     for rank, found in enumerate(islice(report.results.by_priority(), MODULES_LISTED), 1):
         module = found.module
         place = ", ".join(filter(None, (module.string, module.position)))
-        labels = ", ".join(map(say.spoken, module.labels or [None]))
+        labels = ", ".join(map(spoken, module.labels or [None]))
         review = "needed" if module.needs_review else "corrected" if found.corrected else ""
         level = parts.level(module.severity.level)
         rows.append([str(rank), module.module, place, level, labels, say.loss(module), review])
@@ -127,8 +128,8 @@ def _judgement(report: Report, part: Judgement, name: str, preview: Preview | No
     decided = f", decided by {say.DECIDERS[part.decided_by]}" if part.decided_by else ""
     likeliest = sorted(part.probabilities.items(), key=lambda item: -item[1])[:3]
     lines = [
-        text(decided, lead=f"{name}{say.spoken(part.label)}"),
-        text(" · ".join(f"{say.spoken(label)} {p:.1%}" for label, p in likeliest), "muted"),
+        text(decided, lead=f"{name}{spoken(part.label)}"),
+        text(" · ".join(f"{spoken(label)} {p:.1%}" for label, p in likeliest), "muted"),
     ]
     if account := report.account(part):
         lines += [text(account.evidence, lead="Evidence: "), text(account.cause, lead="Cause: ")]

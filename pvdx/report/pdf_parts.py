@@ -87,8 +87,12 @@ def heading(name: str, severity: Level, needs_review: bool) -> Table:
 def table(
     header: Sequence[str], rows: Sequence[Sequence[str | Flowable]], widths: Sequence[float]
 ) -> Table:
-    cells = [[text(cell) if isinstance(cell, str) else cell for cell in row] for row in rows]
-    style = [("LINEBELOW", (0, 0), (-1, -1), 0.4, _RULE), *_FLUSH]
+    cells = [list(map(_wrapped, row, widths)) for row in rows]
+    style = [
+        ("LINEBELOW", (0, 0), (-1, -1), 0.4, _RULE),
+        ("FONT", (0, 0), (-1, -1), FONT, _BODY.fontSize, _BODY.leading),
+        *_FLUSH,
+    ]
     top = [text(title, "muted") for title in header]
     return Table([top, *cells], widths, style=style, repeatRows=1, hAlign="LEFT")
 
@@ -137,6 +141,13 @@ def curve(plot: Plot) -> Drawing:
         x, y = left + width * plot.peak[0], bottom + height * plot.peak[1]
         drawing.add(Circle(x, y, 2.6, fillColor=white, strokeColor=_ACCENT, strokeWidth=1.2))
     return drawing
+
+
+def _wrapped(cell: str | Flowable, width: float) -> str | Flowable:
+    """Text that fits its column skips paragraph layout, which is most of a long table's cost."""
+    if isinstance(cell, str) and pdfmetrics.stringWidth(cell, FONT, _BODY.fontSize) > width - 6:
+        return text(cell)
+    return cell
 
 
 def _keyed(words: str, colour: str) -> str:

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 
+from pvdx.errors import PvdxError
 from pvdx.field.iv import CurveAnalysis
 from pvdx.field.severity import Level
 from pvdx.field.thresholds import Thresholds
@@ -77,8 +78,7 @@ def rank_survey(
     thresholds: Thresholds,
 ) -> Iterator[Results]:
     """`entries` are the journal's. Of two for one module, the later counts."""
-    # An empty name makes a temporary file that the system removes, even if we are killed.
-    with closing(sqlite3.connect("")) as store:
+    with _scratch_database() as store:
         store.executescript(
             "PRAGMA journal_mode = OFF;"
             "CREATE TABLE module (number INTEGER PRIMARY KEY, inspection);"
@@ -112,6 +112,19 @@ def rank_survey(
             store.execute("INSERT INTO rank VALUES (?, ?, ?, ?)", rank)
             tally.add(final)
         yield Results(store, tally)
+
+
+@contextmanager
+def _scratch_database() -> Iterator[sqlite3.Connection]:
+    try:
+        # An empty name makes a temporary file that the system removes, even if we are killed.
+        with closing(sqlite3.connect("")) as store:
+            yield store
+    except sqlite3.OperationalError as error:
+        raise PvdxError(
+            f"Cannot rank the findings in the temporary folder: {error}. Make room there, or set "
+            "TMPDIR. Finished work is kept."
+        ) from None
 
 
 class _Siblings:

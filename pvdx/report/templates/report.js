@@ -58,6 +58,7 @@ filters.oninput = () => show(0);
 filters.onsubmit = () => false;
 byId("previous").onclick = () => turnTo(page - 1);
 byId("next").onclick = () => turnTo(page + 1);
+byId("shown").onclick = ({ target }) => target.closest(".pictures")?.classList.toggle("large");
 byId("save").onclick = saveCorrections;
 for (const button of document.querySelectorAll("[data-filter]")) {
   button.onclick = () => {

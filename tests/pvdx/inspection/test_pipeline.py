@@ -99,6 +99,12 @@ def test_an_unnamed_modality_follows_colour_and_models(colour, classifier, segme
     assert finding_of(png(pixels), *models).modality == expected
 
 
+def test_a_dim_tinted_photo_is_el():
+    tinted = np.pad(cell(), 60)[..., None] * np.array([0.9, 0.3, 0.8])
+    models = Classifier(), Outliner(modalities=("el", "rgb"))
+    assert finding_of(png(tinted.astype(np.uint8)), *models).modality == "el"
+
+
 def test_a_table_is_temperatures_or_a_curve_by_its_contents():
     degrees = np.full((20, 30), 40.0)
     degrees[5:9, 5:9] = 65
