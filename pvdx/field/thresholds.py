@@ -48,7 +48,7 @@ class IvThresholds(Strict):
     min_siblings: PositiveInt
 
 
-_RISING = {
+_RISING: dict[str, list[tuple[str, ...]]] = {
     "loss": [("low", "medium", "high")],
     "el": [("inactive_below", "active_above"), ("harmless_below", "bypassed_at")],
     "thermal": [("low_k", "medium_k", "high_k", "critical_k")],

@@ -55,7 +55,8 @@ def _fits(target: Grid, source: Grid, turn: int) -> bool:
     order = -1 if turn % 2 else 1
     if len(target.cells) > 1 and len(source.cells) > 1:
         return (target.rows, target.columns) == (source.rows, source.columns)[::order]
-    return abs(np.log(np.divide(*target.size) / np.divide(*source.size[::order]))) < 0.12
+    stretch = np.divide(target.size, source.size[::order])
+    return bool(abs(np.log(stretch[0] / stretch[1])) < 0.12)
 
 
 def _centres(grid: Grid) -> np.ndarray:

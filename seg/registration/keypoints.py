@@ -14,7 +14,7 @@ from seg.registration.result import Match, Matrix, Technique
 
 ECC_ABOVE_PX = 2.0
 _RANSAC_PX = 5.0
-_SIDE = 640
+_SIDE = 448
 _MIN_MATCHES = 10
 
 

@@ -64,7 +64,7 @@ class Frame:
 
     @property
     def corners(self) -> NDArray[np.float64]:
-        return UNIT_SQUARE * self.image.shape[::-1] - 0.5
+        return UNIT_SQUARE.astype(float) * self.image.shape[::-1] - 0.5
 
     def described(self, to_view: Matrix, size: tuple[int, int]) -> tuple[Field, NDArray[np.uint8]]:
         valid = cv2.warpPerspective(self.valid, to_view, size, flags=cv2.INTER_NEAREST)

@@ -1,4 +1,3 @@
-import json
 import subprocess
 import sys
 
@@ -18,7 +17,7 @@ def test_cells_of_a_dim_16_bit_tiff_are_cut_and_drawn(pvdx, tmp_path):
     file, overlay = tmp_path / "m.tif", tmp_path / "grid.png"
     cv2.imwrite(str(file), truth.pixels.astype(np.uint16) * 2 + 300)
     words = "cells", file, "--out", tmp_path / "cut", "--overlay", overlay, "--json"
-    result = json.loads(pvdx(*words).stdout)
+    result = pvdx(*words).json
     last = result["cells"][-1]
     assert (result["rows"], result["columns"], last["row"], last["column"]) == (3, 4, 2, 3)
     assert np.abs(last["corners"] - truth.corners[-1, -1]).max() < 4
@@ -32,19 +31,17 @@ def test_register_reports_a_failure_as_a_result(pvdx, tmp_path):
     files = [tmp_path / name for name in ("v.png", "t.png", "blank.png")]
     for file, pixels in zip(files, [*farm(0), np.zeros((50, 50), np.uint8)], strict=True):
         cv2.imwrite(str(file), pixels)
-    found = json.loads(
-        pvdx("register", *files[:2], "--json", "--overlay", tmp_path / "o.jpg").stdout
-    )
+    found = pvdx("register", *files[:2], "--json", "--overlay", tmp_path / "o.jpg").json
     assert found["status"] == "ok"
     assert np.allclose(found["homography"], np.eye(3), atol=0.8)
     failed = pvdx("register", files[0], files[2], "--json")
-    assert (failed.exit_code, json.loads(failed.stdout)["status"]) == (0, "failed")
+    assert failed.json["status"] == "failed"
 
 
 def test_iv_corrects_when_told_the_conditions(pvdx, tmp_path):
     (tmp_path / "iv.csv").write_text(CURVE)
     words = "iv", tmp_path / "iv.csv", "--irradiance", 500, "--temperature", 25
-    result = json.loads(pvdx(*words, "--json").stdout)
+    result = pvdx(*words, "--json").json
     assert (round(result["isc"], 3), result["voc"], round(result["stc"]["isc"], 3)) == (8, 40, 16)
     assert "At STC    Isc 16 A" in pvdx(*words).stdout
 

@@ -54,7 +54,10 @@ def find_cells(pixels: Pixels, grid: tuple[int, int] | None = None) -> Grid:
         best = max([best, *(found for found in inverted if found.is_plain)], key=_SCORE)
     to_file = np.array(pixels.shape[1::-1]) / image.shape[::-1]
     if grid or (best.count > 1 and best.misfit < _WORST_MISFIT):
-        return Grid.of(best.cell_corners() * to_file, tuple(best.doubts()))
+        found = Grid.of(best.cell_corners() * to_file, tuple(best.doubts()))
+        if grid and min(min(cell.size) for cell in found.cells) < 3:
+            raise PvdxError(f"The module is too small for a grid of {grid[0]}x{grid[1]}. Check it.")
+        return found
 
     found = Grid.whole(pixels)
     if guesses[0].is_whole and np.ptp(guesses[0].corners, axis=0).prod() < 0.6:
@@ -71,25 +74,23 @@ def _is_plainly_one_cell(pixels: Pixels) -> bool:
     if not 0.85 < width / height < 1 / 0.85:
         return False
     image = grey(shrunk(pixels, 400))
+    # Small square images are nearly all cells, so their grain may be darker before it counts.
+    gap_depth = 0.24 if height <= 512 else 0.13
     black = 0.9 * cv2.blur(image, (3, 3)).min()
     for view in (image, cv2.transpose(image)):
-        bands = np.array(
-            [
-                cv2.reduce(band, 0, cv2.REDUCE_AVG, dtype=cv2.CV_32F)[0]
-                for band in np.array_split(view, 6)
-            ]
-        )
+        parts = np.array_split(view, 6)
+        bands = np.vstack([cv2.reduce(part, 0, cv2.REDUCE_AVG, dtype=cv2.CV_32F) for part in parts])
         rim = max(1, view.shape[1] // 12)
         closed = cv2.morphologyEx(bands, cv2.MORPH_CLOSE, np.ones((1, 2 * rim + 1)))
         dips = (closed - bands) / (closed + 1)
         dips -= np.sort(dips)[:, dips.shape[1] // 2, None]
         # Dark ends may be the background of a turned module, whose lines would then lean.
         ends = np.sort(closed[:, [rim // 2, -1 - rim // 2]], None)
-        darkest, _, third = (ends[:3] - black) / (closed.mean() - black + 1)
+        darkest, _, third = (ends[:3] - black) / (0.8 * (closed.max() - black) + 1)
         lean = np.ones((1, 3 if darkest > 0.5 else rim | 1))
         # Any grid has a line in its middle half, though dead cells may hide a part of it.
         line = np.zeros((1, view.shape[1]), np.float32)
-        for band in (dips / 0.13).clip(0, 1):
+        for band in (dips / gap_depth).clip(0, 1):
             line = cv2.dilate(line, lean) + band
         if third > 0.3 and line[0, 3 * rim : -3 * rim].max() < 3.9:
             return True

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pvdx.domain import Pixels
+from pvdx.field.cells.division import Division
 from pvdx.field.cells.grid import Quad, project
-from pvdx.field.cells.lines import BANDS, Division, Lines
+from pvdx.field.cells.lines import BANDS, Lines
 from pvdx.field.cells.outline import Outline
 
 MAX_CELLS_A_SIDE = 48

@@ -5,68 +5,20 @@ unit that repeats, and that brightness changes from cell to cell but not across 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from pvdx.domain import Pixels
+from pvdx.field.cells.division import Division, spacings
 from pvdx.field.cells.drift import drift
 
 Profile = NDArray[np.float32]
 
 BANDS = 12
+_DEAD = 0.25
 _WITHIN = np.linspace(0.1, 0.9, 48)
-
-# As shares of a cell: the frame inside the outline, a shift, and a half-cut module's middle gap.
-_MARGINS = (0, -0.04, 0.04, -0.08, 0.08, 0.13, 0.19, 0.25)
-_SHIFTS = (0, -0.04, 0.04)
-_MIDDLES = (0, 0.06, 0.12, 0.18, 0.25, 0.32, 0.4, 0.5, 0.6)
-# How much a wide lens spreads the middle of a module.
-_BOWS = (0, 0.015, 0.03, 0.05)
-
-
-@dataclass(frozen=True)
-class Division:
-    """One way to divide a side into equal cells."""
-
-    spans: NDArray[np.float64]
-    """Where each cell starts and ends, with half of the usual gap on either side."""
-    depth: float = 0
-    """How much darker than its cells the typical gap is, from 0 to 1."""
-    missing: float = 0
-    """The share of gaps at which no line shows."""
-    broken: float = 0
-    """How far the gaps fade in places, as cracks and grain do. Only few lines are judged so."""
-    irregular: float = 0
-    """How much neighbouring cells' busbars differ."""
-    stepping: float = 0
-    """From 0 to 1: how much more the brightness changes across the gaps than within the cells."""
-    alternating: float = 0
-    """From 0 to 1: how far some of the gaps look like busbars beside the others."""
-    busbars: float = 0
-    """How strong the lines within the cells are, against the gaps."""
-
-    @property
-    def count(self) -> int:
-        return len(self.spans)
-
-    @property
-    def flaws(self) -> float:
-        return (
-            5 * self.missing
-            + 4 * max(0, self.broken - 0.35)
-            + 3 * self.irregular
-            + self.alternating * (1 - self.stepping)
-            + np.log(max(1, self.busbars / 3))
-        )
-
-    @property
-    def score(self) -> float:
-        """Every divisor of the true count fits as well, so the finest that fits wins."""
-        return np.log(self.count) + 0.6 * self.stepping - self.flaws
 
 
 class _Darkness:
@@ -138,11 +90,9 @@ class Lines:
     def _gaps(self, count: int) -> tuple[NDArray[np.float64], Profile, float]:
         """The evenly spaced cells whose gaps lie on the darkest lines, and how dark those are."""
         darkness, near = self.darkness(count), self._nearby_darkness(count)
-        combs, middles, priors = _combs(count)
-        if (
-            self._glow[self.length * 9 // 20 : self.length * 11 // 20].max()
-            < 0.25 * self._glow.max()
-        ):
+        combs, middles, priors = spacings(count)
+        centre = self._glow[self.length * 9 // 20 : self.length * 11 // 20]
+        if centre.max() < _DEAD * self._glow.max():
             # A dark substring would hide a middle gap of any width.
             priors = priors * (combs[:, 1:, 0] - combs[:, :-1, 1] < 1e-6).all(1)
         at = (middles * self.length).astype(int)
@@ -161,7 +111,7 @@ class Lines:
     def _dead(self, spans: NDArray[np.float64]) -> NDArray[np.bool_]:
         """Whole strings that are dark between two that glow, as a bypassed substring is."""
         glow = self._glow[(spans @ [[0.8, 0.2], [0.2, 0.8]]).astype(int)].max(1)
-        lit = glow > 0.25 * glow.max()
+        lit = glow > _DEAD * glow.max()
         return ~lit & (np.cumsum(lit) > 0) & (np.cumsum(lit[::-1])[::-1] > 0) & (len(lit) > 3)
 
     def _judged(self, spans: NDArray[np.float64], gaps: Profile, missing: float) -> Division:
@@ -211,34 +161,18 @@ class Lines:
         # A faint line is a thin gap out of focus, not a wide one.
         gap = min(np.median(widths or [0]) * min(1, 2 * division.depth), 0.4 * pitch)
         if count == 2:
-            lit = np.flatnonzero(self._glow >= 0.6 * np.median(self._glow))
-            start, end = min(lit[0], 0.2 * pitch), max(lit[-1] + 1, self.length - 0.2 * pitch)
-            return np.array([[start, spans[0, 1] - gap / 2], [spans[1, 0] + gap / 2, end]])
+            halves = np.array_split(self._glow, 2)
+            start, end = (
+                min(np.argmax(half >= 0.6 * np.median(half)), 0.2 * pitch)
+                for half in (halves[0], halves[1][::-1])
+            )
+            return np.array(
+                [[start, spans[0, 1] - gap / 2], [spans[1, 0] + gap / 2, self.length - end]]
+            )
         # The outline is blurred, or takes in the frame: the outer cells are as wide as the rest.
         pitch = np.median(np.diff(spans)[seen.all(1)]) if seen.all(1).any() else pitch
         spans = np.where(~seen & seen[:, ::-1], spans[:, ::-1] + (-pitch, pitch), spans)
         return (spans + np.array([gap, -gap]) / 2).clip(-0.04 * pitch, self.length + 0.04 * pitch)
-
-
-@cache
-def _combs(count: int) -> tuple[NDArray[np.float64], ...]:
-    """Every likely spacing, as shares of the side: its cells' spans, its gaps, and its prior."""
-    halved = count >= 4 and count % 2 == 0
-    margin, shift, middle, bow = np.reshape(
-        np.meshgrid(
-            [margin for margin in _MARGINS if margin <= 0.033 * count],
-            _SHIFTS,
-            [middle for middle in _MIDDLES if middle <= 0.075 * count * halved],
-            _BOWS if count >= 8 else 0,
-        ),
-        (4, -1, 1, 1),
-    )
-    index = np.arange(count)[:, None]
-    cells = index + np.arange(2) + margin + shift + middle * (2 * index >= count)
-    centred = 2 * cells / (count + 2 * margin + middle) - 1
-    spans = (1 + centred * (1 + bow * (1 - centred * centred))) / 2
-    priors = 1 - 0.4 * abs(margin) - abs(shift) - 0.15 * middle - bow
-    return spans, (spans[:, :-1, 1] + spans[:, 1:, 0]) / 2, priors.ravel()
 
 
 def _alternation(strengths: NDArray[np.floating]) -> float:

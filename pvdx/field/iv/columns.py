@@ -26,7 +26,9 @@ _UNITS: dict[Quantity, dict[str, float]] = {
 }
 
 _IRRADIANCE = re.compile(r"irr|strahlung|eclairement|insolation|\bg?poa\b|^[ge](eff)?( k?w m)?$")
-_TEMPERATURE = re.compile(r"temp(?!s\b|o\b|late)|^t ?(mod|module|cell|pv|m|c)?( (deg ?)?[cfk])?$")
+_TEMPERATURE = re.compile(
+    r"temp(?!s\b|o\b|late)|^t ?(mod|module|cell|pv|m|(deg ?)?[cfk])( (deg ?)?[cfk])?$"
+)
 _NOT_MEASURED = re.compile(r"coef|koef|amb|\bair\b|umgebung|stc|noct|\bref|nominal|target|correct")
 _LEADING_NUMBER = re.compile(r"(?P<number>[-+]?\d[\d.,]*(?:[eE][-+]?\d+)?)\s*(?P<unit>.*)")
 
@@ -109,7 +111,7 @@ def _settings(table: Table, block: Sequence[Row]) -> Iterator[tuple[str, float, 
         values = [split_unit(table, re.sub(r"(?<=\d),(?=\d\d?\b)", ".", f)) for f in fields]
         if any(number is not None for number, _ in values):
             for at, (number, unit) in enumerate(values[1:]):
-                if number is not None:
+                if number is not None and values[at][0] is None:
                     after = fields[at + 2 : at + 3]
                     yield fields[at], number, unit or next((f for f in after if len(f) < 7), "")
         else:

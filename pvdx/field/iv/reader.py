@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import product
+from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +34,7 @@ def read_curve(data: bytes, name: str) -> Curve:
 
     scales = [
         _scale(table, quantity, place, above, middle)
-        for quantity, place in zip(("voltage", "current"), places, strict=True)
+        for quantity, place in zip(get_args(Quantity), places, strict=True)
     ]
     voltage, current = pairs.T
     if not table.header:

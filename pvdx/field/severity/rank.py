@@ -147,7 +147,7 @@ def _thermal_reasons(
     yield Reason(
         source="thermal",
         level=level,
-        measured=f"{where} is {thermal.hottest_c:.1f} °C, {thermal.rise_k:.1f} K above the median"
+        measured=f"{where} is {thermal.hottest_c:.1f} °C, {thermal.rise_k:.1f} K above the rest"
         + (f" ({thermal.rise_k * scale:.1f} K at 1000 W/m²)" if scale != 1 else ""),
         rule="a rise is " + ", ".join(f"{name} from {start:g} K" for name, start in starts.items()),
     )
@@ -222,4 +222,4 @@ def _notes(
             "can miss faults. Repeat it in brighter sun."
         )
     if thermal and thermal.hottest_cell is None:
-        yield "The thermal image has no grid of cells, so its rise is that of the whole frame."
+        yield "The thermal image has no grid of cells, so its hottest spot may not be on a module."

@@ -19,7 +19,7 @@ class TemperatureRise(Strict):
 
     hottest_c: float
     reference_c: float
-    """The module's median."""
+    """The module's median; with no grid, the frame's 80th percentile."""
     rise_k: float
     hottest_cell: str | None
     """None when the image has no grid, and the whole of it was measured."""
@@ -34,16 +34,21 @@ def temperature_rise(
 ) -> TemperatureRise:
     """`grid` is in the pixels of `temperatures`."""
     diodes = (thresholds or Thresholds.load()).el.substrings
+    known = np.isfinite(temperatures)
+    filled = np.where(known, temperatures, np.median(temperatures[known]))
     # A stuck pixel is no hot spot.
-    steady = cv2.medianBlur(np.ascontiguousarray(temperatures, np.float32), 3)
+    steady = cv2.medianBlur(np.ascontiguousarray(filled, np.float32), 3)
     if len(grid.cells) == 1:
         cuts = grid.cut(steady)[None]
+        # The frame may be mostly ground or sky, beside which every module is hot.
+        reference = float(np.percentile(cuts, 80))
     else:
         cuts = np.array([cell.cut(steady, (_SIDE, _SIDE)) for cell in grid.cells])
         cuts = cuts[:, _RIM:-_RIM, _RIM:-_RIM]
-    reference, peaks = float(np.nanmedian(cuts)), np.nanmax(cuts, (1, 2)).astype(float)
+        reference = float(np.median(cuts))
+    peaks = cuts.max((1, 2)).astype(float)
     substring = substring_of_cells(grid, diodes)
-    medians = np.array([np.nanmedian(cuts[substring == s]) for s in np.unique(substring)], float)
+    medians = np.array([np.median(cuts[substring == s]) for s in np.unique(substring)], float)
     return TemperatureRise(
         hottest_c=round(peaks.max(), 2),
         reference_c=round(reference, 2),

@@ -91,6 +91,11 @@ def test_a_wrong_given_grid_is_doubted():
     assert find_cells(module(6, 10).seen().exposed().pixels, (5, 7)).doubts
 
 
+def test_a_grid_finer_than_the_pixels_is_refused():
+    with pytest.raises(PvdxError, match="too small for a grid of 24x48"):
+        find_cells(module(2, 3, cell=(20, 20)).pixels, (24, 48))
+
+
 def test_a_dark_outer_substring_is_suspected():
     dark = module(6, 10, dead={(row, n) for row in (0, 1) for n in range(10)}).seen().exposed()
     assert "outer substring" in find_cells(dark.pixels).doubts[0]

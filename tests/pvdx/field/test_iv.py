@@ -49,6 +49,7 @@ FILES = {
     "falling voltage": text("volts,amps", amps=AMPS[::-1], volts=VOLTS[::-1]),
     "negative current": text("V,I", amps=-AMPS),
     "other columns": text("No,I_stc,Current_A,Voltage_V", "{n},1,{i:.4f},{v:.4f}"),
+    "exponents and time": text("V,I,t", "{v:.6e},{i:.6e},{n}"),
     "no header": text("", "{n} {v:.4f} {i:.4f}"),
     "no header, current first": text("", "{i:.4f},{v:.4f}"),
     "a missing reading": PLAIN.replace(f"{AMPS[30]:.4f}", "NaN"),
@@ -63,7 +64,8 @@ def test_every_form_of_file_reads_the_same(form):
     found = analyse(read_curve(FILES[form].encode(), "curve.csv"))
     assert figures(found) == pytest.approx(EXACT, rel=1e-3)
     assert found.fill_factor == pytest.approx(EXACT[2] / EXACT[0] / EXACT[1], rel=2e-3)
-    assert (found.complete, found.steps, found.stc) == (True, (), None)
+    assert (found.complete, found.steps) == (True, ())
+    assert found.irradiance is found.temperature is None
 
 
 @pytest.mark.parametrize(

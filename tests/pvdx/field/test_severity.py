@@ -85,6 +85,12 @@ def test_a_hot_cell_is_judged_at_full_sun(kelvin, irradiance, level):
     assert assess(thermal=rise, irradiance=irradiance).level == level
 
 
+def test_modules_on_cool_ground_are_not_hot_spots():
+    scene = np.full((200, 300), 20, np.float32)
+    scene[50:110], scene[70:76, 40:46], scene[150:] = 45, 57, np.nan
+    assert temperature_rise(scene, Grid.whole(scene)).rise_k == 12
+
+
 def test_a_warm_substring_is_a_third_of_the_power():
     rank = assess(thermal=heated((np.s_[:123], 4)))
     assert (rank.level, rank.loss) == ("high", 0.3333)
