@@ -3,7 +3,9 @@
 import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import Self
 
+from pvdx.images.reader import image_bytes
 from pvdx.inspection.findings import Identity, Medium
 from pvdx.storage import Location
 
@@ -31,6 +33,14 @@ class InputFile:
     """W/m² in the plane of the module. A curve that states its own keeps it."""
     temperature: float | None = None
     """Of the module, in degrees Celsius."""
+
+    @classmethod
+    def at(cls, file: Location) -> Self:
+        """Named without a URI's options, which are not part of its path."""
+        return cls(file.bucket + file.key, file)
+
+    def read(self) -> bytes:
+        return self.data if isinstance(self.data, bytes) else image_bytes(self.data)
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,6 @@ from pvdx.field.iv import analyse, read_curve
 from pvdx.field.severity import inactive_area, temperature_rise
 from pvdx.field.thresholds import Thresholds
 from pvdx.images import MAX_PIXELS, Image, UnreadableImageError, decode_image
-from pvdx.images.reader import image_bytes
 from pvdx.inspection.findings import CellFinding, FileMask, Finding
 from pvdx.inspection.inputs import InputFile, is_table
 from pvdx.inspection.models import Mask, Verdict
@@ -75,7 +74,7 @@ def read_file(
     file: InputFile, module: str, cards: Sequence[ModelCard], settings: Settings
 ) -> Shot | Finding:
     """A curve needs no model, so it is a finding at once."""
-    data = file.data if isinstance(file.data, bytes) else image_bytes(file.data)
+    data = file.read()
     if file.modality != "iv":
         try:
             image = decode_image(data, file.name, settings.max_pixels)

@@ -9,8 +9,9 @@ from typing import Self
 
 import PIL.Image
 
+from pvdx.domain import Pixels
 from pvdx.errors import PvdxError
-from pvdx.images import read_image
+from pvdx.images import decode_image
 from pvdx.inspection.batch.columns import writing_csv
 from pvdx.inspection.batch.corrections import COLUMNS, FileIndex, Review, read_reviews
 from pvdx.inspection.batch.survey import Survey
@@ -24,7 +25,7 @@ _FILE, _EXAMPLES = "corrections.csv", "reviewed"
 @dataclass(frozen=True)
 class Ledger:
     out: Location
-    root: str
+    survey: Survey
     kept: Sequence[Review] = ()
     strays: Sequence[Review] = ()
     """Kept for files that are not in this survey."""
@@ -35,13 +36,13 @@ class Ledger:
         """What `out` holds, and then what the file `new` adds."""
         own = out / _FILE
         if not (new or own.is_file()):
-            return cls(out, survey.root)
-        index = FileIndex(survey.files, survey.root)
+            return cls(out, survey)
+        index = FileIndex((file.name for file in survey.files), survey.root)
         kept, strays = read_reviews(own, index, glossary) if own.is_file() else ([], [])
         added, unknown = read_reviews(new, index, glossary) if new and new != own else ([], [])
         if unknown:
             raise PvdxError(f"{unknown[0].where}: {unknown[0].file} is not among the files given.")
-        return cls(out, survey.root, kept, strays, added)
+        return cls(out, survey, kept, strays, added)
 
     @cached_property
     def reviews(self) -> dict[str, dict[str, Review]]:
@@ -57,19 +58,24 @@ class Ledger:
             current = (review for cells in self.reviews.values() for review in cells.values())
             with writing_csv(self.out / _FILE, COLUMNS) as add:
                 for r in (*self.strays, *current):
-                    add([r.file.removeprefix(self.root), r.cell, r.label, r.reviewer, r.note])
+                    add(
+                        [r.file.removeprefix(self.survey.root), r.cell, r.label, r.reviewer, r.note]
+                    )
         if not self.reviews:
             (self.out / _EXAMPLES).remove()
             return
         with (self.out / _EXAMPLES).writing() as draft:
             draft.mkdir()
+            files = {file.name: file for file in self.survey.files if file.name in self.reviews}
             for finding in (finding for found in inspections for finding in found.findings):
-                if finding.size and finding.file in self.reviews:
-                    _save_examples(finding, self.reviews[finding.file], draft)
+                if finding.size and finding.file in files:
+                    pixels = decode_image(files[finding.file].read(), finding.file).pixels
+                    _save_examples(finding, pixels, self.reviews[finding.file], draft)
 
 
-def _save_examples(finding: Finding, reviews: Mapping[str, Review], folder: Path) -> None:
-    pixels = read_image(finding.file).pixels
+def _save_examples(
+    finding: Finding, pixels: Pixels, reviews: Mapping[str, Review], folder: Path
+) -> None:
     cells = {cell.name: cell for cell in finding.cells}
     digest = hashlib.blake2b(finding.file.encode(), digest_size=4).hexdigest()
     for cell, review in reviews.items():

@@ -1,7 +1,7 @@
 """A table that says which files belong to which module, and what is known about each."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os.path import normpath
 from typing import get_args
 
@@ -70,9 +70,13 @@ def _entries(record: Record, folder: Location) -> Iterator[Entry]:
     if module is None and len(paths) > 1:
         module = next(iter(paths.values())).rpartition(".")[0]
     for column, path in paths.items():
-        file = _locate(path, folder)
-        medium = MEDIA.get(column) or MEDIA.get(stated)
-        yield Entry(InputFile(str(file), file, medium, irradiance, temperature), module, identity)
+        file = replace(
+            InputFile.at(_locate(path, folder)),
+            modality=MEDIA.get(column) or MEDIA.get(stated),
+            irradiance=irradiance,
+            temperature=temperature,
+        )
+        yield Entry(file, module, identity)
 
 
 def _locate(path: str, folder: Location) -> Location:

@@ -39,8 +39,8 @@ class Survey:
     """Documents and annotations that lay among the images."""
 
     @property
-    def files(self) -> Iterator[str]:
-        return (file.name for planned in self.modules for file in planned.module.files)
+    def files(self) -> Iterator[InputFile]:
+        return (file for planned in self.modules for file in planned.module.files)
 
 
 def list_survey(
@@ -64,7 +64,7 @@ def list_survey(
     above = folder + "/" if (folder := PurePosixPath(root).name).lower() in MEDIA else ""
     joined: dict[str, list[Entry]] = {}
     for name, entry in listing.entries.items():
-        module, named = read_name(above + name.removeprefix(root).partition("?")[0])
+        module, named = read_name(above + name.removeprefix(root))
         medium = entry.file.modality or (None if is_table(name) else modality) or named
         file = replace(entry.file, modality=medium)
         joined.setdefault(entry.module or module, []).append(replace(entry, file=file))
@@ -137,9 +137,9 @@ class _Listing:
                 self._stamps[self._add_file(file)] = stamps[name]
 
     def _add_file(self, file: Location) -> str:
-        name = str(file)
-        self.entries.setdefault(name, Entry(InputFile(name, file)))
-        return name
+        given = InputFile.at(file)
+        self.entries.setdefault(given.name, Entry(given))
+        return given.name
 
     def _add_manifest(self, file: Location) -> bool:
         if not is_table(file.name) or not 0 < file.size() <= _LARGEST_MANIFEST:
