@@ -89,7 +89,7 @@ def run(
 
 def _cost(arguments: Sequence[str | Path]) -> Cost:
     """Of the process and its children together. Shared memory is counted once."""
-    peak, cpu, start = 0, {}, time.perf_counter()
+    peak, cpu, start = 0, dict[int, float](), time.perf_counter()
     with psutil.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True) as child:
         stdout = None
         while stdout is None:

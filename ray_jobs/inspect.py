@@ -10,7 +10,6 @@ from datetime import date
 from functools import partial
 from importlib.metadata import version
 from itertools import islice
-from typing import Literal
 
 from pvdx.domain import Modality
 from pvdx.inspection.batch.journal import Journal, inspect_batch
@@ -25,7 +24,7 @@ from pvdx.outputs import claim
 from pvdx.report import Report, Score, card_scores, write_report
 from pvdx.storage import Location
 from ray_jobs.console import progress, say
-from serve_apps.models import Folder, build_inspector, load_model, read_cards
+from serve_apps.models import Decide, Engine, Folder, build_inspector, load_model, read_cards
 
 # Below both of these, the work is done before an embedded Ray would have paid for its start.
 RAY_FROM_FILES = 2_000
@@ -41,8 +40,8 @@ class Setup:
     cards: Mapping[Location, ModelCard]
     settings: Settings
     reason_all: bool
-    engine: str | None
-    decide: Literal["look", "reason"] | None
+    engine: Engine | None
+    decide: Decide | None
     views: int | None
 
     @property
@@ -88,8 +87,8 @@ def inspect(
     details: Mapping[str, str] | None = None,
     scores: Sequence[Score] | None = None,
     reason_all: bool = False,
-    engine: str | None = None,
-    decide: Literal["look", "reason"] | None = None,
+    engine: Engine | None = None,
+    decide: Decide | None = None,
     views: int | None = None,
     workers: int | None = None,
     gpus: float | None = None,
@@ -101,7 +100,9 @@ def inspect(
     glossary = Glossary(cards)
     survey = list_survey(list(map(Location.of, paths)), out, modality, aligned)
     with claim(out, "inspect"):
-        ledger = Ledger.open(out, corrections and Location.of(corrections), survey, glossary)
+        ledger = Ledger.open(
+            out, Location.of(corrections) if corrections else None, survey, glossary
+        )
         if ledger.strays:
             say(f"Corrections kept for files outside this survey: {len(ledger.strays):,}.")
         journal = Journal(out / "journal", setup.digest)

@@ -16,6 +16,8 @@ from seg.registration import register
 
 Model = Screen | Reasoner | Segmenter
 Folder = str | Path | Location
+Engine = Literal["transformers", "vllm"]
+Decide = Literal["look", "reason"]
 
 
 def best_device() -> str:
@@ -27,8 +29,8 @@ def best_device() -> str:
 def load_model(
     folder: Folder,
     device: str | None = None,
-    engine: str | None = None,
-    decide: Literal["look", "reason"] | None = None,
+    engine: Engine | None = None,
+    decide: Decide | None = None,
     views: int | None = None,
 ) -> Model:
     """The last three apply to a reasoning model. Nothing imports torch before this is called."""

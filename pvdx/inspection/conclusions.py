@@ -68,11 +68,13 @@ def conclude_module(
     rises = [(f.thermal, f.irradiance) for f in findings if f.thermal]
     thermal, irradiance = max(rises, key=lambda rise: rise[0].rise_k, default=(None, None))
     curve = next((finding.curve for finding in findings if finding.curve), None)
+    nameplate = identity.nameplate_w
+    deviation = power_deviation(curve, nameplate, siblings, thresholds) if curve else None
     severity = assess(
         el=max(areas, key=lambda area: (area.loss, max(area.cells)), default=None),
         thermal=thermal,
         curve=curve,
-        deviation=curve and power_deviation(curve, identity.nameplate_w, siblings, thresholds),
+        deviation=deviation,
         defects=[spoken(label) for label in labels if glossary.is_defect(label)]
         if labels
         else None,

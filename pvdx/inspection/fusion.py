@@ -15,7 +15,7 @@ from pvdx.inspection.models import Mask
 from pvdx.inspection.placing import place_mask
 from pvdx.inspection.shots import Shot, View, cut
 
-Homography = NDArray[np.float64]
+Homography = NDArray[np.floating]
 
 
 class Registered(Protocol):

@@ -41,7 +41,7 @@ class Inspector:
 
     @cached_property
     def cards(self) -> list[ModelCard]:
-        return [model.card for model in (*self.diagnosers, *self.segmenters)]
+        return [model.card for model in self.diagnosers] + [model.card for model in self.segmenters]
 
     @cached_property
     def glossary(self) -> Glossary:

@@ -11,6 +11,8 @@ from pvdx.storage import Location
 from pvdx.tables import Row, Table, read_table
 from pvdx.taxonomy import label_key
 
+_MISSING = ("", "-", "n/a", "#n/a", "na", "nan", "null")
+
 Value = str | float | bool | None
 AddRow = Callable[[Sequence[Value]], object]
 
@@ -29,7 +31,7 @@ class Record:
         return self.cells.get(column, "")
 
     def number(self, column: str) -> float | None:
-        if not self[column]:
+        if self[column].lower() in _MISSING:
             return None
         if (value := self.table.number(self[column])) is None:
             raise PvdxError(f"{self.where}: {column} is {self[column]!r}. Write a plain number.")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pvdx.errors import PvdxError
 from pvdx.inspection.batch.columns import Record, read_records
 from pvdx.inspection.conclusions import overrule
-from pvdx.inspection.findings import Correction, Finding, J
+from pvdx.inspection.findings import Correction, Finding, J, Judgement
 from pvdx.inspection.glossary import CLEAN, Glossary
 from pvdx.storage import Location
 
@@ -54,7 +54,7 @@ def read_reviews(
     records = read_records(file.read_bytes(), str(file), _ALIASES, {"file", "label"}.issubset)
     if records is None:
         raise PvdxError(f"{file} needs a header with file and label, and may add cell and note.")
-    known, strays = [], []
+    known, strays = list[Review](), list[Review]()
     for record in records:
         if not record["label"]:
             continue
@@ -75,8 +75,8 @@ def correct(finding: Finding, reviews: Mapping[str, Review], glossary: Glossary)
     """A label for the whole file is final. If it is clean, it clears the cells too."""
     names = {cell.name for cell in finding.cells}
     if stray := next((r for r in reviews.values() if r.cell and r.cell not in names), None):
-        cells = f"r1c1 to {finding.cells[-1].name}" if names else "none; leave the cell empty"
-        raise PvdxError(f"{stray.where}: {finding.file} has no cell {stray.cell} (it has {cells}).")
+        has = f"r1c1 to {finding.cells[-1].name}" if names else "none; leave the cell empty"
+        raise PvdxError(f"{stray.where}: {finding.file} has no cell {stray.cell} (it has {has}).")
     whole = reviews.get("")
     clearing = whole if whole and not glossary.is_defect(whole.label) else None
     flagged = {cell.name for cell in glossary.notable_cells(finding)}
@@ -89,10 +89,10 @@ def correct(finding: Finding, reviews: Mapping[str, Review], glossary: Glossary)
     if whole:
         changes = {"labels": (whole.label,), "cells": cells, "masks": masks}
         return _relabel(finding, whole).model_copy(update=changes)
+    parts: list[Judgement] = [*cells]
     if finding.probabilities and not any(cell.probabilities for cell in cells):
-        parts = [finding, *(cell for cell in cells if cell.correction)]  # A model of modules.
-    else:
-        parts = [*cells]
+        # A model of whole modules judged it, and that judgement stands beside the reviewer's.
+        parts = [finding, *(cell for cell in cells if cell.correction)]
     worst = glossary.worst_first(parts)[0]
     of_parts = {note for part in (*finding.cells, *parts) for note in part.notes}
     doubts = [note for note in finding.notes if note not in of_parts]

@@ -52,10 +52,12 @@ def read_manifest(data: bytes, manifest: Location) -> list[Entry]:
 
 def _entries(record: Record, folder: Location) -> Iterator[Entry]:
     latitude, longitude = record.number("latitude"), record.number("longitude")
+    if (latitude is None) != (longitude is None):
+        raise PvdxError(f"{record.where}: give both latitude and longitude, or neither.")
     identity = Identity.parse(
         {name: record[name] or None for name in ("serial", "string", "position", "time")}
         | {
-            "gps": None if latitude is None and longitude is None else (latitude, longitude),
+            "gps": None if latitude is None else (latitude, longitude),
             "nameplate_w": record.number("nameplate_w"),
         },
         record.where,

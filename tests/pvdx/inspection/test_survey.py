@@ -14,7 +14,7 @@ from tests.pvdx.inspection.rules import sweep, write
 
 MANIFEST = """file,module,modality,serial,string,latitude,longitude,nameplate_w,irradiance
 shots/1.png,Süd 1,EL,007,S1,48.125,-11.5,400.5,
-shots/2.png,Süd 1,thermal,,,,,,850.5
+shots/2.png,Süd 1,thermal,,,n/a,NaN,,850.5
 """
 
 
