@@ -66,7 +66,7 @@ def test_a_folder_is_joined_by_name_with_each_file_once(tmp_path):
     "saved",
     [
         MANIFEST.encode(),
-        MANIFEST.replace("\n", "\r\n").replace("/", "\\").encode("utf-8-sig"),
+        MANIFEST.replace("\n", "\r\n").replace("s/", "s\\").encode("utf-8-sig"),
         MANIFEST.replace(",", ";").replace(".5", ",5").replace(".125", ",125").encode("cp1252"),
         MANIFEST.replace(",", "\t").encode("utf-16"),
         ("Survey of roof B\n\n" + MANIFEST.replace("irradiance", " Irradiance (W/m²)")).encode(),
