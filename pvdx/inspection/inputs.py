@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Self
 
+from pvdx.errors import PvdxError
 from pvdx.images.reader import image_bytes
 from pvdx.inspection.findings import Identity, Medium
 from pvdx.storage import Location
@@ -25,8 +26,8 @@ _TABLES = (".csv", ".tsv", ".txt", ".dat")
 @dataclass(frozen=True, slots=True)
 class InputFile:
     name: str
-    data: bytes | Location
-    """The contents, or where to read them. The name is never opened."""
+    data: bytes | Location | PvdxError
+    """The contents, where to read them, or why that cannot be done. The name is never opened."""
     modality: Medium | None = None
     """None leaves it to the contents and the models."""
     irradiance: float | None = None
@@ -40,6 +41,8 @@ class InputFile:
         return cls(file.bucket + file.key, file)
 
     def read(self) -> bytes:
+        if isinstance(self.data, PvdxError):
+            raise self.data
         return self.data if isinstance(self.data, bytes) else image_bytes(self.data)
 
 

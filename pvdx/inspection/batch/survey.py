@@ -114,10 +114,7 @@ class _Listing:
         return Planned(module, sum(size for size, _ in stamps), key)
 
     def _add_folder(self, folder: Location) -> None:
-        start = len(folder.path.rstrip("/")) + 1
-        found = folder.filesystem.get_file_info(fs.FileSelector(folder.path, recursive=True))
-        stamps = {i.path[start:]: _stamp(i) for i in found if i.type != fs.FileType.Directory}
-        del found
+        stamps = dict(self._walk(folder))
         # Reports, ours and earlier ones, are not part of the survey that they lie in.
         reports = [(folder / name).parent for name in stamps if name.endswith("/findings.jsonl")]
         skipped = tuple(
@@ -135,6 +132,18 @@ class _Listing:
                 self.ignored.append(str(file))
             elif not (parts[-1].startswith("manifest") and self._add_manifest(file)):
                 self._stamps[self._add_file(file)] = stamps[name]
+
+    def _walk(self, folder: Location) -> Iterator[tuple[str, tuple[int, int]]]:
+        start = len(folder.path.rstrip("/")) + 1
+        for info in folder.filesystem.get_file_info(fs.FileSelector(folder.path, recursive=True)):
+            if info.type == fs.FileType.Directory:
+                continue
+            try:
+                yield info.path[start:], _stamp(info)
+            except UnicodeDecodeError as error:
+                name = error.object.decode(errors="backslashreplace")
+                refusal = PvdxError(f"{name}: its name is not UTF-8. Rename it.")
+                self.entries[name] = Entry(InputFile(name, refusal))
 
     def _add_file(self, file: Location) -> str:
         given = InputFile.at(file)
@@ -157,7 +166,8 @@ class _Listing:
 
 
 def _look_up(file: InputFile) -> tuple[int, int]:
-    assert isinstance(file.data, Location)
+    if not isinstance(file.data, Location):
+        return 0, 0
     return _stamp(file.data.filesystem.get_file_info(file.data.path))
 
 

@@ -66,6 +66,16 @@ def test_a_model_that_fails_on_one_file_loses_only_that_one(tmp_path):
     assert "out of memory" in found["b"].error
 
 
+def test_odd_names_and_shapes_each_get_their_line(tmp_path):
+    sliver = png(cell()[:1].repeat(30, axis=1))
+    write(
+        tmp_path / "in", {"caf\udce9.png": png(cell()), "a?b #\n.png": png(cell()), "s.png": sliver}
+    )
+    errors = {name: found.findings[0].error for name, found in ranked(tmp_path).items()}
+    assert "not UTF-8" in errors.pop("caf\\xe9")
+    assert errors == {"a?b #\n": None, "s": None}
+
+
 @pytest.fixture
 def folder(tmp_path):
     write(tmp_path / "in", {"m.png": png(panel((1, 4)).pixels), "sub/=c.png": png(cell(4))})
