@@ -64,9 +64,11 @@ class Table:
 def decode_text(data: bytes, name: str) -> str:
     if len(data) > MAX_TEXT_BYTES:
         raise PvdxError(f"{name} is larger than the limit of {MAX_TEXT_BYTES:,} bytes.")
-    text = charset_normalizer.from_bytes(
+    readings = charset_normalizer.from_bytes(
         data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, preemptive_behaviour=False
-    ).best()
+    )
+    # Bytes are never valid UTF-8 by chance, however odd the text looks.
+    text = max(readings, key=lambda text: "utf_8" in text.could_be_from_charset, default=None)
     if text is None or "\0" in str(text):
         raise PvdxError(f"{name} is not text. Save it as CSV or plain text in UTF-8.")
     return str(text)

@@ -1,11 +1,11 @@
 import contextlib
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from pvdx.errors import PvdxError
-from pvdx.tables import read_table
+from pvdx.tables import decode_text, read_table
 
 
 def is_header(row):
@@ -51,6 +51,14 @@ def test_only_finite_numbers_are_numbers(cell):
 def test_what_is_no_table_is_refused_by_name(data, cause):
     with pytest.raises(PvdxError, match=f"t.csv is {cause}"):
         read_table(data, "t.csv")
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=8))
+@example("\N{MINUS SIGN}48.138")
+def test_valid_utf_8_is_never_taken_for_another_encoding(odd):
+    text = f"file,latitude\na.png,{odd}\nb.png,11.5\n"
+    assert decode_text(text.encode(), "t.csv") == text
 
 
 @settings(max_examples=100, deadline=None, derandomize=True)
