@@ -17,6 +17,7 @@ from pvdx.pretrained import pretrained
 from pvdx.rationales import compose
 from pvdx.schema import read_yaml
 from pvdx.storage import Location
+from revl.model.onednn import OneDnnLinear
 from revl.model.policy import Policy, Row
 from revl.prompts import Codec
 from revl.sft.examples import Example, example
@@ -95,6 +96,9 @@ def _sft_trainer(policy: Policy, examples: Sequence[Example], out: str, recomput
 
     network, codec = policy.network, policy.codec
     network.set_attn_implementation("sdpa")
+    for module in network.modules():
+        if isinstance(module, OneDnnLinear):
+            module.__class__ = torch.nn.Linear
     for weight in network.parameters():
         weight.data = weight.data.float() if weight.requires_grad else weight.data
 

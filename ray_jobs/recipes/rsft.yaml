@@ -2,7 +2,6 @@
 cpu:
   model: HuggingFaceTB/SmolVLM-256M-Instruct
   workers: {count: 1, cpus: 1}
-  zero3: true
   image_size: 192
   tower_layers: 4
   align_images: 560
@@ -10,12 +9,12 @@ cpu:
   lora_rank: 16
   augmentations: 0
   lr: 0.002
-  batch_size: 8
-  rationale_share: 0.125
-  look_weight: 5
+  batch_size: 5
+  rationale_share: 0.2
+  look_weight: 4
   micro_tokens: 1024
-  steps: 70
-  checkpoint_every: 35
+  steps: 60
+  checkpoint_every: 20
   watch_images: 8
   val_images: 100
   vote_images: 20

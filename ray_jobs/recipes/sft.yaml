@@ -1,20 +1,18 @@
-# Minutes on two cores. The tower is most of the cost, so the tile is small and the tower short.
+# As for rsft, so that the two compare.
 cpu:
   model: HuggingFaceTB/SmolVLM-256M-Instruct
   workers: {count: 1, cpus: 1}
-  zero3: true
   image_size: 192
-  tower_layers: 6
+  tower_layers: 4
+  align_images: 560
   vision: connector
   lora_rank: 16
   augmentations: 0
   lr: 0.002
-  batch_size: 12
-  rationale_share: 0.15
+  batch_size: 5
   micro_tokens: 1024
-  epochs: 3
-  steps: 50
-  checkpoint_every: 25
+  steps: 60
+  checkpoint_every: 20
   watch_images: 8
   val_images: 100
   vote_images: 20

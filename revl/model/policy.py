@@ -18,6 +18,7 @@ from pvdx.domain import Picture
 from pvdx.errors import PvdxError
 from pvdx.model_card import ModelCard
 from revl.model.attention import PACKED, Layout
+from revl.model.onednn import use_onednn
 from revl.model.packing import Span, pack
 from revl.model.ranks import highest
 from revl.model.settings import Tuning, training_dtype
@@ -110,6 +111,8 @@ class Policy(nn.Module):
             raise PvdxError(f"Cannot load the weights in {folder}: {error}") from None
         if missing := sorted(found["missing_keys"]):
             raise PvdxError(f"{folder} lacks {len(missing)} weights, such as {missing[0]}.")
+        if device == "cpu" and dtype == torch.float32:
+            use_onednn(network)
         return cls(network.to(device), codec)
 
     @classmethod

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from revl.model.policy import Policy
 from revl.sft.examples import Example
 
-_RIDGE = 0.5
+_RIDGE = 2.0
 _AT_ONCE = 32
 
 

@@ -11,7 +11,7 @@ from pvdx.data.augment import Augmentation
 from pvdx.data.balance import epoch_order
 from pvdx.data.dataset import Dataset, Sample
 from pvdx.domain import Picture
-from pvdx.response import Response
+from pvdx.response import CLASS_STEP, LAYOUT, Response
 from pvdx.taxonomy import Taxonomy
 from revl.prompts import Codec, Prompt, Tokens
 from revl.sft.recipe import SftRecipe
@@ -28,17 +28,23 @@ class Example:
 
 
 def example(
-    codec: Codec, picture: Picture, label: str, response: Response | None, look_weight: float = 1
+    codec: Codec,
+    picture: Picture,
+    label: str,
+    response: Response | None,
+    look_weight: float = 1,
+    lines: int = len(LAYOUT),
 ) -> Example:
-    """With no `response`, only the first look is trained."""
+    """Trains the first look and the first `lines` of `response`, if there is one."""
     settings, index = codec.settings, codec.card.taxonomy.names.index(label)
     parts: list[tuple[Tokens, float]] = []
     if settings.first_look:
         parts.append(((codec.looks[index],), look_weight if settings.reasons else 1))
-    for piece in response.pieces() if response else ():
+    pieces, whole = response.pieces() if response else [], lines == len(LAYOUT)
+    for piece in pieces if whole else pieces[: 2 * lines]:
         inserted = piece.kind == "percentages" and settings.first_look
         parts.append((codec.encode(piece.text), 0 if inserted else 1))
-    if response or not settings.reasons:
+    if (response and whole) or not settings.reasons:
         parts.append(((codec.end,), 1))
     tokens = tuple(token for part, _ in parts for token in part)
     weights = tuple(weight for part, weight in parts for _ in part)
@@ -78,33 +84,43 @@ class Examples:
 
     def batch(self, step: int, rank: int = 0, world_size: int = 1) -> list[Example]:
         """This rank's share of step `step`, counted from 0."""
-        size = self._recipe.batch_size
+        size, names = self._recipe.batch_size, self._codec.card.taxonomy.names
+
+        def turn(position: int) -> int:
+            return (names.index(self.samples[self._index(position)].label) - step) % len(names)
+
+        # The classes take turns at the whole responses. The rest stop by the step that names it.
+        positions = sorted(range(step * size, (step + 1) * size), key=turn)
         whole = math.ceil(size * self._recipe.rationale_share)
-        return [self._draw(step * size + n, n < whole) for n in range(rank, size, world_size)]
+        return [
+            self._draw(positions[n], len(LAYOUT) if n < whole else 1 + (n + step) % CLASS_STEP)
+            for n in range(rank, size, world_size)
+        ]
 
     def first(self, count: int) -> list[Example]:
         """The images that training starts with, at most an epoch of them."""
-        return [self._draw(n, whole=False) for n in range(min(count, self._epoch_length))]
+        return [self._draw(n, lines=0) for n in range(min(count, self._epoch_length))]
 
-    def _draw(self, position: int, whole: bool) -> Example:
-        recipe, codec, taxonomy = self._recipe, self._codec, self._codec.card.taxonomy
+    def _index(self, position: int) -> int:
         epoch, offset = divmod(position, self._epoch_length)
-        index = self._order(epoch)[offset]
+        return self._order(epoch)[offset]
+
+    def _draw(self, position: int, lines: int) -> Example:
+        recipe, codec, taxonomy = self._recipe, self._codec, self._codec.card.taxonomy
+        epoch, index = position // self._epoch_length, self._index(position)
         sample, picture = self.samples[index], self.samples[index].picture()
-        label = sample.label
-        whole = codec.settings.reasons and (whole or not codec.settings.first_look)
+        label, lines = sample.label, lines * codec.settings.reasons
 
         variant = position if recipe.augmentations is None else epoch % max(1, recipe.augmentations)
         rng = np.random.default_rng([recipe.seed, index, variant])
         crop, is_cropped = int(rng.integers(1, VIEWS)), rng.random() < self._crop_share
-        # A rationale describes the whole image, so a crop has none; one example always keeps its.
-        if is_cropped and position % recipe.batch_size:
+        if is_cropped:  # a rationale describes the whole image, so a crop has none
             box = view_box(picture, crop, codec.settings.crop)
             if held := crop_label(sample, picture, box, taxonomy):
-                picture, label, whole = view(picture, crop, codec.settings.crop), held, False
+                picture, label, lines = view(picture, crop, codec.settings.crop), held, 0
         change = Augmentation()
         if recipe.augmentations != 0:
             change = Augmentation.draw(rng, taxonomy[label].flips, recipe.method)
-        response = self._rationales[sample.id].response(change) if whole else None
+        response = self._rationales[sample.id].response(change) if lines else None
         picture = Picture(change.image(picture.pixels), picture.modality)
-        return example(codec, picture, label, response, recipe.look_weight)
+        return example(codec, picture, label, response, recipe.look_weight, lines)

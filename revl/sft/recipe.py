@@ -25,7 +25,7 @@ class SftRecipe(Tuning):
     """Variants of each image, used in turn. 0 is none; null draws anew each time."""
     balance: Balance = Balance()
     rationale_share: float = Field(1, gt=0, le=1)
-    """Of each batch that is trained on a whole response. The rest stop at the first look."""
+    """Of each batch that is trained on a whole response. The rest stop within four steps."""
     look_weight: float = Field(20, gt=0)
     """How many tokens of rationale the first look counts for."""
 
