@@ -28,6 +28,7 @@ DECIDERS = {
     "segmentation": "the segmentation model",
     "reviewer": "a reviewer",
 }
+_NOTED = {"mask_ap50": "mask AP50", "precision": "precision", "recall": "recall"}
 DISCLAIMER = (
     "Classes, masks and rationales come from models and can be wrong; those marked for review "
     "need a person's eye first. Severity follows editable thresholds, and this report claims "
@@ -156,11 +157,9 @@ def card_scores(cards: Sequence[ModelCard]) -> list[Score]:
             for name, value in card.scores.items()
             if name.startswith(f"{split}_")
         }
-        images = int(scores.pop("images", 0))
-        accuracy, majority = scores.pop("accuracy", None), scores.pop("majority", None)
-        others = ", ".join(
-            f"{name.replace('_', ' ')} {value:.3g}" for name, value in scores.items()
-        )
+        images = int(scores.get("images", 0))
+        accuracy, majority = scores.get("accuracy"), scores.get("majority")
+        others = ", ".join(f"{title} {scores[n]:.1%}" for n, title in _NOTED.items() if n in scores)
         model = f"{MODELS[card.kind]} ({card.base_model.rpartition('/')[2]})"
         named = "test" if split == "test" else "validation"
         note = others if images else "not scored"
