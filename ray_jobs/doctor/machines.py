@@ -124,8 +124,8 @@ def _check_out(out: Location, shared: bool) -> Check:
     if not out.is_local:
         return Check("storage", "ok", f"{out} is writable")
     free = shutil.disk_usage(Path(folder.key)).free
-    status = "warning" if free < _LOW_DISK else "ok"
-    return Check("storage", status, f"{out} is writable, with {free / GB:.0f} GB free")
+    detail = f"{out} is writable, with {free / GB:.0f} GB free"
+    return Check("storage", "warning" if free < _LOW_DISK else "ok", detail)
 
 
 def _first_problem(attempt: Callable[[], object]) -> str | None:

@@ -8,7 +8,7 @@ cpu:
   prompts: 3
   batch_size: 24
   max_tokens: 200
-  micro_tokens: 2048
+  micro_tokens: 1024
   steps: 30
   val_prompts: 32
   val_images: 300

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.distributed as dist
@@ -28,8 +28,8 @@ class Broadcast:
         rendezvous = dist.PrefixStore("group", store)
         self._store, self._buckets = store, 0
         self._device = "cuda" if backend == "nccl" else "cpu"
-        self._group = (
-            dist.ProcessGroupNCCL(rendezvous, rank, size)
+        self._group: Any = (
+            dist.ProcessGroupNCCL(rendezvous, rank, size, dist.ProcessGroupNCCL.Options())
             if backend == "nccl"
             else dist.ProcessGroupGloo(rendezvous, rank, size, timedelta(minutes=30))
         )
