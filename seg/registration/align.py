@@ -17,7 +17,7 @@ from seg.registration.structure import Frame, View
 MIN_SIDE = 16
 _MAX_ASPECT = 50
 # Shares of agreeing blocks: enough to pass, and enough to look no further.
-_PASS, _SURE = 0.25, 0.32
+_PASS, _SURE = 0.2, 0.26
 _DECISIVE = 0.1
 
 

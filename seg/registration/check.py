@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pvdx.field.cells.grid import project
-from seg.registration.structure import BLOCK, REACH, View
+from seg.registration.structure import BLOCK, View
 
+# Far enough to see the next panel or cell, so that fitting one of many alike counts for little.
+_REACH = 44
 _NEAR = 3
 _FEWEST_BLOCKS = 10
 _MAP_SIDE = 48
@@ -22,30 +24,34 @@ class Check:
     """How far each block's nearest good match is from where the homography puts it."""
     margins: NDArray[np.float32]
     """By how much that match's correlation beats the best one elsewhere."""
+    unique: NDArray[np.bool_]
+    """Whether nothing elsewhere resembles the block, as with ground and unlike panels."""
 
     @classmethod
     def of(cls, view: View) -> "Check":
-        centres, maps = view.correlations()
-        steps = np.abs(np.arange(-REACH, REACH + 1))
+        centres, maps = view.correlations(_REACH)
+        steps = np.abs(np.arange(-_REACH, _REACH + 1))
         distance = np.maximum(steps, steps[:, None])
         near = np.where(distance <= _NEAR, maps, -1).reshape(len(maps), distance.size)
         blocks, (y, x) = np.arange(len(maps)), np.unravel_index(near.argmax(1), distance.shape)
         peaks = maps[blocks, y, x]
         offsets = [
             at
-            - REACH
+            - _REACH
             + ((after - before) / (4 * peaks - 2 * before - 2 * after).clip(1e-6)).clip(-1, 1)
             for at, before, after in (
                 (x, maps[blocks, y, x - 1], maps[blocks, y, x + 1]),
                 (y, maps[blocks, y - 1, x], maps[blocks, y + 1, x]),
             )
         ]
+        rivals = maps[:, distance > _NEAR + 1].max(1)
         scale = view.from_fixed[0, 0]
         return cls(
             places=project(np.linalg.inv(view.from_fixed), centres),
             block=BLOCK / scale,
             offsets=np.hypot(*offsets) / scale,
-            margins=peaks - maps[:, distance > _NEAR + 1].max(1),
+            margins=peaks - rivals,
+            unique=rivals < 0.25,
         )
 
     @property
@@ -53,7 +59,10 @@ class Check:
         """The share of blocks that fit nowhere better; one that only just does counts half."""
         if len(self.margins) < _FEWEST_BLOCKS:
             return 0.0
-        return float(np.mean(self.margins > 0) + np.mean(self.margins > 0.05)) / 2
+        share = float(np.mean(self.margins > 0) + np.mean(self.margins > 0.05)) / 2
+        # Any two stretches of one farm can be laid panel on panel, but not ground on ground.
+        telling = self.margins[self.unique] > 0
+        return share / 2 if len(telling) >= _FEWEST_BLOCKS and telling.mean() < 0.15 else share
 
     @property
     def error(self) -> float:

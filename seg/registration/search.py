@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 from pvdx.field.cells.grid import project
 from seg.registration.refine import refine
 from seg.registration.result import Match, Matrix
-from seg.registration.structure import REACH, Field, Frame, View
+from seg.registration.structure import Field, Frame, View
 
+_REACH = 28
 _PEAK_WIDTH = 8
 _DRAWS, _POLISHED = 2500, 10
-_COARSE_SIDE = 80
+_COARSE_SIDE = 96
 _ZOOMS = 2 ** (np.arange(14) / 8)
 _PLACEMENTS = 2
 
@@ -27,7 +28,7 @@ Points = NDArray[np.float64]
 def match_structure(fixed: Frame, moving: Frame, start: Matrix) -> Iterator[Match]:
     """A homography within about a tenth of the frame of `start`."""
     if view := View.of(fixed, moving, start):
-        displacement = _consensus(*view.correlations())
+        displacement = _consensus(*view.correlations(_REACH))
         if displacement is not None:
             yield Match(refine(fixed, moving, view.corrected(displacement)), "structure")
 
@@ -35,16 +36,16 @@ def match_structure(fixed: Frame, moving: Frame, start: Matrix) -> Iterator[Matc
 def match_shift(fixed: Frame, moving: Frame, start: Matrix) -> Iterator[Match]:
     """For close-ups framed alike, such as one cell, where no block can place itself along a
     busbar but all of them together can. Their mean correlation must have one clear peak."""
-    if not (view := View.of(fixed, moving, start)) or not len(maps := view.correlations()[1]):
+    if not (view := View.of(fixed, moving, start)) or not len(maps := view.correlations(_REACH)[1]):
         return
     surface = maps.mean(0)
     y, x = np.unravel_index(surface.argmax(), surface.shape)
     steps = np.arange(len(surface))
     far = np.maximum(abs(steps - x), abs(steps - y)[:, None]) > _PEAK_WIDTH
     peak, margin = surface.max(), surface.max() - surface[far].max()
-    if peak >= 0.15 and margin >= 0.04 and max(abs(x - REACH), abs(y - REACH)) <= _PEAK_WIDTH:
+    if peak >= 0.15 and margin >= 0.04 and max(abs(x - _REACH), abs(y - _REACH)) <= _PEAK_WIDTH:
         weights = (surface - (peak - margin / 3)).clip(0) * ~far
-        places = np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2) - REACH
+        places = np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2) - _REACH
         shift = np.eye(3)
         shift[:2, 2] = np.average(places, 0, weights.ravel())
         spread = np.sqrt(np.average(((places - shift[:2, 2]) ** 2).sum(1), 0, weights.ravel()))
@@ -101,7 +102,9 @@ def _consensus(centres: Points, maps: Field) -> Matrix | None:
     widened = np.array([cv2.dilate(found, np.ones((5, 5))) for found in maps])
     tops = np.where(maps == widened, maps, -1).reshape(len(maps), -1)
     peaks = np.argpartition(-tops, range(3), axis=1)[:, :3]
-    targets = centres[:, None] + np.stack(np.unravel_index(peaks, maps.shape[1:])[::-1], -1) - REACH
+    targets = (
+        centres[:, None] + np.stack(np.unravel_index(peaks, maps.shape[1:])[::-1], -1) - _REACH
+    )
 
     chosen = rng.integers(len(centres), size=(_DRAWS, 3))
     ranks = rng.choice(3, (_DRAWS, 3), p=(0.7, 0.2, 0.1))
@@ -110,9 +113,9 @@ def _consensus(centres: Points, maps: Field) -> Matrix | None:
     affines = np.linalg.solve(places[chosen[spread]], targets[chosen[spread], ranks[spread]])
 
     def support(found: Field, moved: Points) -> NDArray[np.float32]:
-        at = np.round(moved - centres).astype(int) + REACH
-        x, y = np.moveaxis(at.clip(0, 2 * REACH), -1, 0)
-        return (found[blocks, y, x] * (np.abs(at - REACH).max(-1) <= REACH)).sum(-1)
+        at = np.round(moved - centres).astype(int) + _REACH
+        x, y = np.moveaxis(at.clip(0, 2 * _REACH), -1, 0)
+        return (found[blocks, y, x] * (np.abs(at - _REACH).max(-1) <= _REACH)).sum(-1)
 
     drawn = np.concatenate([centres[None], places @ affines])
     scores, polished = support(widened, drawn), []
@@ -129,12 +132,12 @@ def _polished(centres: Points, maps: Field, moved: Points) -> Matrix | None:
     homography = None
     for radius in (5, 4, 3, 2):
         steps = np.stack(np.meshgrid(*[np.arange(-radius, radius + 1)] * 2), -1).reshape(-1, 2)
-        at = np.round(moved - centres).astype(int)[:, None] + steps + REACH
-        x, y = np.moveaxis(at.clip(0, 2 * REACH), -1, 0)
+        at = np.round(moved - centres).astype(int)[:, None] + steps + _REACH
+        x, y = np.moveaxis(at.clip(0, 2 * _REACH), -1, 0)
         best = maps[np.arange(len(maps))[:, None], y, x].argmax(1)
-        found = at[np.arange(len(maps)), best] - REACH
+        found = at[np.arange(len(maps)), best] - _REACH
         # A best match at the rim of its window is a slope, not a peak.
-        peaked = (np.abs(steps[best]).max(1) < radius) & (np.abs(found).max(1) < REACH)
+        peaked = (np.abs(steps[best]).max(1) < radius) & (np.abs(found).max(1) < _REACH)
         if peaked.sum() < 6:
             return None
         homography = cv2.findHomography(centres[peaked], (centres + found)[peaked])[0]

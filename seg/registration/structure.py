@@ -16,8 +16,6 @@ from seg.registration.result import Matrix, resample
 Field = NDArray[np.float32]
 
 BLOCK = 32
-# Far enough to see the next panel or cell, so that fitting one of many alike counts for little.
-REACH = 28
 _KEPT_SIDE = 1600
 _VIEW_SIDES = 192, 320
 
@@ -108,9 +106,9 @@ class View:
         homography = np.linalg.inv(to_view) @ self.from_fixed @ self.homography
         return homography / homography[2, 2]
 
-    def correlations(self) -> tuple[NDArray[np.float64], Field]:
+    def correlations(self, reach: int) -> tuple[NDArray[np.float64], Field]:
         """The centres of the overlap's blocks, and each one's correlation at every shift."""
-        padded = cv2.copyMakeBorder(self.moving, *[REACH] * 4, cv2.BORDER_CONSTANT)
+        padded = cv2.copyMakeBorder(self.moving, *[reach] * 4, cv2.BORDER_CONSTANT)
         power = cv2.boxFilter(
             cv2.transform(padded**2, np.ones((1, 3))), -1, (BLOCK, BLOCK), anchor=(0, 0)
         )
@@ -119,7 +117,7 @@ class View:
             np.linspace(0, length - BLOCK, round(length / BLOCK)).astype(int)
             for length in self.overlap.shape
         )
-        centres, maps, span = [], [], 2 * REACH + 1
+        centres, maps, span = [], [], 2 * reach + 1
         for top in tops:
             for left in lefts:
                 place = np.s_[top : top + BLOCK, left : left + BLOCK]
