@@ -58,7 +58,10 @@ class AuthorsWay:
 
 
 def run(
-    model: str | None = None, data: str | None = None, images: int = 4, repeats: int = 2
+    model: str | None = None,
+    data: str | None = None,
+    images: int = 4 if DEVICE == "cpu" else 16,
+    repeats: int = 2,
 ) -> dict[str, object]:
     """Give a trained run and its dataset. With no --model: random weights, fixed lengths."""
     pictures = [sample.picture() for sample in some_samples(data, images)]

@@ -136,8 +136,10 @@ class Reasoner:
         return self.engine.codec.prompt(view(picture, index, self.settings.crop))
 
     def _views_wanted(self, sights: Sequence[Sight]) -> int:
-        if not sights or self.views == 1:
+        if self.views == 1:
             return 1 - len(sights)
+        if not sights:  # no vote is settled by fewer crops than a majority
+            return 1 + crops_wanted("", (), "")
         full, *crops = (sight.label for sight in sights)
         return crops_wanted(full, tuple(crops), self.card.taxonomy.clean or "")
 

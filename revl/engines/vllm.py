@@ -83,9 +83,12 @@ class VllmEngine(Engine):
             self._original = Policy.load(self._folder, self.codec.card, dtype=self._dtype)
         state = dict(self._original.network.named_parameters())
         state |= {name: weight.cpu() for name, weight in merged(state, weights)}
-        with TemporaryDirectory(prefix="pvdx-weights-") as folder:
-            save_model(self._original, state, self._dtype, Path(folder))
-            self.llm.collective_rpc("reload_weights", kwargs={"weights_path": folder})
+        # The folder stays, since vLLM goes back to it for the processor.
+        folder = Path(self._staged.name, "synced")
+        for stale in folder.glob("*.safetensors"):
+            stale.unlink()
+        save_model(self._original, state, self._dtype, folder)
+        self.llm.collective_rpc("reload_weights", kwargs={"weights_path": str(folder)})
         self.reset_caches()
 
     def reset_caches(self) -> None:

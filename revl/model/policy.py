@@ -198,7 +198,9 @@ class Policy(nn.Module):
         prompts = list(prompts)
         with self.autocast():
             features = self._features(prompts)
-        return [replace(p, features=features[p.digest].cpu()) if p.image else p for p in prompts]
+        # Copies, since a view would drag its whole batch into a cache or a pickle.
+        own = {digest: row.to("cpu", copy=True) for digest, row in features.items()}
+        return [replace(prompt, features=own.get(prompt.digest)) for prompt in prompts]
 
     def part(self, path: str) -> Any:
         return self.network.get_submodule(path)
