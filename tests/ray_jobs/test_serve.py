@@ -47,7 +47,8 @@ def test_no_request_fails_through_scaling_a_kill_a_roll_out_and_back(tmp_path, s
     with log.open("w") as stderr:
         server = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, env=environment)
     try:
-        assert (announced := server.stdout.readline()), log.read_text()
+        announced = server.stdout.readline()
+        assert announced, log.read_text()
         load = Load(json.loads(announced)["url"], "/v1/diagnose")
 
         def until_there_are(count):
