@@ -98,7 +98,7 @@ def _sft_trainer(policy: Policy, examples: Sequence[Example], out: str, recomput
     network.set_attn_implementation("sdpa")
     for module in network.modules():
         if isinstance(module, OneDnnLinear):
-            module.__class__ = torch.nn.Linear
+            module.__class__ = torch.nn.Linear  # type: ignore[assignment]
     for weight in network.parameters():
         weight.data = weight.data.float() if weight.requires_grad else weight.data
 
