@@ -16,9 +16,8 @@ from seg.registration.structure import Frame, View
 
 MIN_SIDE = 16
 _MAX_ASPECT = 50
-# Shares of agreeing blocks: enough to pass, and enough to look no further.
-_PASS, _SURE = 0.2, 0.26
-_DECISIVE = 0.1
+# Shares of agreeing blocks: worth another look, enough to pass, and a lead that settles a turn.
+_PROMISING, _PASS, _DECISIVE = 0.06, 0.18, 0.1
 
 
 def register(
@@ -32,7 +31,8 @@ def register(
         return Registration("failed", frame_on_frame, None, None, *shapes, reason)
 
     first, second = Frame.of(fixed), Frame.of(moving)
-    found = _best(first, second, _matches(first, second, like_modalities, method))
+    checked = _checked(first, second, _matches(first, second, like_modalities, method))
+    found = next(((m, c) for m, c in checked if m.error is not None or c.agreement >= _PASS), None)
     if found is None:
         reason = (
             "The images bear out no alignment. They may show different objects, overlap too "
@@ -52,19 +52,16 @@ def register(
     )
 
 
-def _best(fixed: Frame, moving: Frame, matches: Iterator[Match]) -> tuple[Match, Check] | None:
-    best, least = None, _PASS
+def _checked(
+    fixed: Frame, moving: Frame, matches: Iterator[Match], again: bool = True
+) -> Iterator[tuple[Match, Check]]:
     for match in matches:
-        if not (view := View.of(fixed, moving, match.homography)):
-            continue
-        check = Check.of(view)
-        if match.error is not None:
-            return best or (match, check)
-        if check.agreement >= least:
-            best, least = (match, check), check.agreement
-        if check.agreement >= _SURE:
-            break
-    return best
+        if view := View.of(fixed, moving, match.homography):
+            yield match, (check := Check.of(view))
+            if again and match.technique == "structure" and check.agreement >= _PROMISING:
+                # Partly right: seen from there, the blocks are less distorted and match better.
+                rest = match_structure(fixed, moving, match.homography)
+                yield from _checked(fixed, moving, rest, again=False)
 
 
 def _matches(fixed: Frame, moving: Frame, like_modalities: bool, method: Method) -> Iterator[Match]:

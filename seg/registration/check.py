@@ -62,7 +62,7 @@ class Check:
         share = float(np.mean(self.margins > 0) + np.mean(self.margins > 0.05)) / 2
         # Any two stretches of one farm can be laid panel on panel, but not ground on ground.
         telling = self.margins[self.unique] > 0
-        return share / 2 if len(telling) >= _FEWEST_BLOCKS and telling.mean() < 0.15 else share
+        return share if len(telling) >= _FEWEST_BLOCKS and telling.mean() >= 0.15 else 0.65 * share
 
     @property
     def error(self) -> float:

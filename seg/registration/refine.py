@@ -10,7 +10,7 @@ from seg.registration.structure import Field, Frame, View, blur
 
 def refine(fixed: Frame, moving: Frame, homography: Matrix) -> Matrix:
     """Climb the correlation of every pixel's structure, which no grid of blocks then biases."""
-    for softness in (2, 0.8):
+    for softness in (3, 2, 0.8):
         if not (view := View.of(fixed, moving, homography)):
             break
         homography = view.corrected(

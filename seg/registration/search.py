@@ -17,7 +17,7 @@ from seg.registration.structure import Field, Frame, View
 
 _REACH = 28
 _PEAK_WIDTH = 8
-_DRAWS, _POLISHED = 2500, 10
+_DRAWS, _POLISHED = 4000, 10
 _COARSE_SIDE = 96
 _ZOOMS = 2 ** (np.arange(14) / 8)
 _PLACEMENTS = 2
