@@ -71,7 +71,9 @@ def save_model(
     network = policy.network
     with torch.device("meta"):
         plain = type(network)._from_config(network.config, dtype=dtype)
-    plain.generation_config.update(eos_token_id=policy.codec.end)
+    # SmolVLM's own config names a padding token outside its vocabulary.
+    plain.config.pad_token_id = padding = policy.codec.processor.tokenizer.pad_token_id
+    plain.generation_config.update(eos_token_id=policy.codec.end, pad_token_id=padding)
     try:
         plain.save_pretrained(folder, state_dict={name: w.to(dtype) for name, w in state.items()})
     except SafetensorError as error:
