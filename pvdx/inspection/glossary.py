@@ -9,8 +9,11 @@ from pvdx.taxonomy import DefectClass, Taxonomy
 
 CLEAN = "clean"
 
-# Bright enough for dark EL images, and apart from each other for most colour-blind readers.
-_COLOURS = ("#ff4d4d", "#ffb000", "#22b8f0", "#e05cd0", "#9d8cff", "#ff8040", "#c8d400", "#00c9b0")
+# Bright enough to show on dark EL images. Green is left to what is clean.
+_COLOURS = (
+    *("#ff4d4d", "#ffb000", "#22b8f0", "#e05cd0", "#9d8cff", "#ff8040"),
+    *("#c8d400", "#00c9c9", "#ff9ec4", "#c08a5a", "#4d79ff", "#f2e66b"),
+)
 
 
 def clean_label(taxonomy: Taxonomy) -> str:
