@@ -138,7 +138,10 @@ def _worker_bytes(plan: Plan) -> dict[str, float]:
     if not (plan.base_model and (model := _vlm(plan.base_model))):
         return {}
     value_bytes = 4 if recipe.precision == "float32" else value_bytes
-    frozen = {"reference": model.scoring(value_bytes), "rollout": model.sampling(value_bytes)}
+    frozen = {
+        "reference": model.scoring(recipe.micro_tokens, value_bytes),
+        "rollout": model.sampling(value_bytes),
+    }
     return {
         role: frozen.get(role) or model.training(recipe, workers.count, value_bytes)
         for role, workers in plan.layout.items()

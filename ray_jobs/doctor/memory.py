@@ -9,7 +9,7 @@ from ray_jobs.doctor.check import GB
 PROCESS = GB
 """Python, torch and a CUDA context."""
 
-_LOGITS = 3 * 2**27 * 4  # one chunk in float32, its softmax and its gradient
+_LOGITS_AT_ONCE = 2**27
 _KEY_VALUE_CACHE = {2: 3 * GB, 4: GB // 2}
 _RESNET_ACTIVATIONS = {18: 120, 50: 450, 101: 700}  # kept for backward, for each pixel
 _RESNET_WEIGHTS = {18: 12e6, 50: 26e6, 101: 45e6}
@@ -68,13 +68,17 @@ class Vlm:
             activations += self.tower.activations(2 * tokens, recipe.recompute)
         state = trained * (value_bytes if recipe.offload else 16)
         held = (self.weights * value_bytes + state) / ranks
-        return PROCESS + held + activations * value_bytes + _LOGITS
+        return PROCESS + held + activations * value_bytes + 3 * self._logits(tokens)
 
-    def scoring(self, value_bytes: int) -> float:
-        return PROCESS + self.weights * value_bytes + _LOGITS / 2
+    def scoring(self, tokens: int, value_bytes: int) -> float:
+        return PROCESS + self.weights * value_bytes + self._logits(tokens)
 
     def sampling(self, value_bytes: int) -> float:
         return PROCESS + self.weights * value_bytes + _KEY_VALUE_CACHE[value_bytes]
+
+    def _logits(self, tokens: int) -> int:
+        """One chunk in float32. Training also holds its softmax and its gradient."""
+        return 4 * min(tokens * self.vocabulary, _LOGITS_AT_ONCE)
 
 
 DEFAULT_MODELS = {

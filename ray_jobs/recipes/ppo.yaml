@@ -10,7 +10,7 @@ cpu:
   prompts: 8
   batch_size: 8
   max_tokens: 200
-  micro_tokens: 1024
+  micro_tokens: 512
   steps: 30
   val_prompts: 32
   val_images: 300
