@@ -74,18 +74,16 @@ class Policy:
         return cls(clean_above, weight, review_threshold(pooled, labels), len(shared))
 
 
-class Cascade:
-    """Decides with a screen, a reasoner or both. `folders` are their model folders."""
+class Arbiter:
+    """Turns opinions into verdicts. `cards` and `folders` are the models', the screen's first."""
 
     def __init__(
         self,
-        screen: Screen | None,
-        reasoner: Reasoner | None,
+        cards: Sequence[ModelCard],
         folders: Sequence[Path | Location],
         reason_all: bool = False,
     ) -> None:
-        self.screen, self.reasoner, self.reason_all = screen, reasoner, reason_all
-        cards = [model.card for model in (screen, reasoner) if model]
+        self.reason_all = reason_all
         self.card = cards[0]
         if cards[0].taxonomy.names != cards[-1].taxonomy.names:
             raise PvdxError(
@@ -104,22 +102,6 @@ class Cascade:
             max(card.calibration.review_below for card in cards),
         )
 
-    def diagnose(self, pictures: Sequence[Picture], on_text: OnText | None = None) -> list[Verdict]:
-        screened = self.screen.decide(pictures) if self.screen else [None] * len(pictures)
-        onward = [index for index, first in enumerate(screened) if self.goes_on(first)]
-        reasoned: dict[int, Opinion] = {}
-        accounts: dict[int, Diagnosis] = {}
-        if self.reasoner and onward:
-            chosen = [pictures[index] for index in onward]
-            reasoned = dict(zip(onward, self.reasoner.decide(chosen), strict=True))
-            pooled = [self._pool(screened[index], reasoned[index]) for index in onward]
-            relay = (lambda index, text: on_text(onward[index], text)) if on_text else None
-            accounts = dict(zip(onward, self.reasoner.explain(chosen, pooled, relay), strict=True))
-        return [
-            self.verdict(picture, screened[index], reasoned.get(index), accounts.get(index))
-            for index, picture in enumerate(pictures)
-        ]
-
     def goes_on(self, screened: Opinion | None) -> bool:
         """Whether a picture goes on to reasoning."""
         if screened is None or self.reason_all or screened.label != self.card.taxonomy.clean:
@@ -133,7 +115,7 @@ class Cascade:
         reasoned: Opinion | None,
         diagnosis: Diagnosis | None = None,
     ) -> Verdict:
-        final = self._pool(screened, reasoned)
+        final = self.pool(screened, reasoned)
         notes = [*(screened.doubts if screened else ()), *(reasoned.doubts if reasoned else ())]
         if screened and reasoned and screened.label != reasoned.label:
             notes.append(
@@ -166,7 +148,7 @@ class Cascade:
             return f"The model was not trained on {picture.modality.upper()} images."
         return self._familiarity.doubt(picture)
 
-    def _pool(self, screened: Opinion | None, reasoned: Opinion | None) -> Opinion:
+    def pool(self, screened: Opinion | None, reasoned: Opinion | None) -> Opinion:
         if not (screened and reasoned):
             return next(opinion for opinion in (screened, reasoned) if opinion)
         names = self.card.taxonomy.names
@@ -180,3 +162,34 @@ class Cascade:
         if label != reasoned.label:  # its draft argues for another class
             return Opinion(label=label, probabilities=probabilities)
         return reasoned.model_copy(update={"probabilities": probabilities})
+
+
+class Cascade:
+    """Diagnoses with a screen, a reasoner or both. `folders` are their model folders."""
+
+    def __init__(
+        self,
+        screen: Screen | None,
+        reasoner: Reasoner | None,
+        folders: Sequence[Path | Location],
+        reason_all: bool = False,
+    ) -> None:
+        self.screen, self.reasoner = screen, reasoner
+        cards = [model.card for model in (screen, reasoner) if model]
+        self.card, self.arbiter = cards[0], Arbiter(cards, folders, reason_all)
+
+    def diagnose(self, pictures: Sequence[Picture], on_text: OnText | None = None) -> list[Verdict]:
+        screened = self.screen.decide(pictures) if self.screen else [None] * len(pictures)
+        onward = [index for index, first in enumerate(screened) if self.arbiter.goes_on(first)]
+        reasoned: dict[int, Opinion] = {}
+        accounts: dict[int, Diagnosis] = {}
+        if self.reasoner and onward:
+            chosen = [pictures[index] for index in onward]
+            reasoned = dict(zip(onward, self.reasoner.decide(chosen), strict=True))
+            pooled = [self.arbiter.pool(screened[index], reasoned[index]) for index in onward]
+            relay = (lambda index, text: on_text(onward[index], text)) if on_text else None
+            accounts = dict(zip(onward, self.reasoner.explain(chosen, pooled, relay), strict=True))
+        return [
+            self.arbiter.verdict(picture, screened[index], reasoned.get(index), accounts.get(index))
+            for index, picture in enumerate(pictures)
+        ]

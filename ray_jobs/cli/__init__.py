@@ -1,12 +1,12 @@
 """The `pvdx` command. Its modules import what is heavy only when they run."""
 
 import functools
-import importlib
 from collections.abc import Callable
 
 import typer
 
 from pvdx.errors import PvdxError
+from ray_jobs.cli import curate, demo, doctor, evaluate, field, inspect, serve, simulate, train
 from ray_jobs.console import results_only, say
 
 app = typer.Typer(
@@ -36,17 +36,10 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-# TEMPORARY until every module exists
-for _name in "demo.demo doctor.doctor curate.curate simulate.simulate simulate.rationales train.train tune.tune evaluate.evaluate evaluate.ablate inspect.inspect serve.serve field.register field.cells field.iv".split():  # noqa
-    try:
-        _add("Commands", getattr(importlib.import_module(f"ray_jobs.cli.{_name.split('.')[0]}"), _name.split(".")[1]))  # fmt: skip
-    except (ModuleNotFoundError, AttributeError):
-        continue
-
-
-@app.callback()
-def _root() -> None:
-    pass
+_add("Start", demo.demo, doctor.doctor)
+_add("Data", curate.curate, simulate.simulate, simulate.rationales)
+_add("Models", train.train, evaluate.evaluate, evaluate.ablate)
+_add("Inspection", inspect.inspect, serve.serve, field.register, field.cells, field.iv)
 
 
 def main() -> None:

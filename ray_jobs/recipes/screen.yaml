@@ -1,5 +1,6 @@
 cpu:
   workers: {cpus: 2}
+  frozen: [conv1, bn1, layer1]
   epochs: 10
 
 gpu: &gpu
@@ -9,6 +10,7 @@ gpu: &gpu
   enlarge: 5
   epochs: 30
   batch_size: 64
+  lr: 0.001
   loaders: 3
 
 paper:

@@ -21,17 +21,20 @@ from pvdx.errors import PvdxError
 from pvdx.runs.session import Session
 from ray_jobs import cluster
 from ray_jobs.console import say
+from ray_jobs.placement import find_room
 from ray_jobs.recipe import Workers
 
 R = TypeVar("R")
 
 _RESTARTS = 3
+_WAIT_SECONDS = 1800
 
 
 def on_workers(
     loop: Callable[[R, Session], object], recipe: R, session: Session, workers: Workers
 ) -> None:
     """Run `loop(recipe, session)` on every worker, and again from its checkpoint if one dies."""
+    find_room({"workers": workers}, _WAIT_SECONDS)
     reports = Queue(actor_options={"num_cpus": 0})
     work = partial(_work, loop, recipe, replace(session, on_report=reports.put))
     ended: Future[None] = Future()

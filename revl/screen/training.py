@@ -36,15 +36,15 @@ class ScreenRecipe(Strict):
     """Small images are enlarged by at most this."""
     frozen: tuple[str, ...] = ()
     """Layers that keep their pretrained weights, and so cost no backward pass."""
-    clahe: bool = False
+    clahe: bool = True
     mirror: bool = True
     """Also score each image flipped, which is more accurate and takes twice as long."""
-    balance: Balance = Balance()
+    balance: Balance = Balance(target_share=0.5)
     method: Method = "default"
     epochs: int = Field(10, ge=1)
     steps: int | None = Field(None, ge=1)
-    batch_size: int = Field(32, ge=2)
-    lr: float = Field(1e-3, gt=0)
+    batch_size: int = Field(16, ge=2)
+    lr: float = Field(3e-3, gt=0)
     weight_decay: float = Field(0.05, ge=0)
     checkpoint_every: int = Field(200, ge=1)
     loaders: int = Field(0, ge=0)

@@ -1,0 +1,138 @@
+"""`pvdx demo`: the whole platform on real EL cells, sized for two cores."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pvdx.data.dataset import INFO, Dataset
+from pvdx.data.sources.elpv import CREDIT, installed
+from pvdx.outputs import claim
+from pvdx.rationales.store import folder as rationales_folder
+from pvdx.report import Score, card_scores
+from pvdx.simulate import Simulation
+from pvdx.storage import Location
+from ray_jobs.console import say, stderr
+from ray_jobs.curate import curate
+from ray_jobs.evaluation.job import RESULTS, evaluate, held_out
+from ray_jobs.evaluation.results import Evaluation
+from ray_jobs.inspect import inspect
+from ray_jobs.rationales import write_rationales
+from ray_jobs.simulate import simulate
+from ray_jobs.train.launch import launch
+from revl.evaluation.classifiers import Plan
+from serve_apps.models import read_cards
+
+# Changes to each job's `cpu` recipe.
+_CHANGES = {
+    "screen": ("epochs=2", "size=192"),
+    "rsft": ("zero3=true", "workers.cpus=2"),
+    "seg": (),
+    "rloo": ("steps=3", "val_prompts=6", "val_images=40"),
+    "ppo": ("steps=3", "val_prompts=6", "val_images=100"),
+}
+_TITLES = {
+    "screen": "Screen",
+    "first look": "Reasoning model, by its first look",
+    "reasoning": "Reasoning model, by its rationale",
+    "cascade": "Cascade of the two",
+}
+_SIMULATED, _WRITTEN_ABOUT, _INSPECTED, _TRIALS = 660, 16, 24, 4
+
+
+@dataclass(frozen=True)
+class Outcome:
+    report: str
+    models: list[str]
+    scores: list[Score]
+    summary: str
+
+
+def run_demo(out: str, full: bool) -> Outcome:
+    """Each stage is a job with a folder of its own below `out`, and skips what it has finished."""
+    root = Location.of(out)
+    elpv, simulated = root / "elpv", root / "simulated"
+    installed()
+    say(CREDIT)
+    with claim(root, "demo"):
+        if _stage("curate", "elpv", "--out", elpv, done=elpv / INFO):
+            curate(["elpv"], elpv)
+        cells = Dataset.open(elpv)
+        if _stage("rationales", elpv, done=rationales_folder(cells) / "review.html"):
+            write_rationales(cells)
+        if _stage("simulate", "--backgrounds", elpv, "--out", simulated, done=simulated / INFO):
+            simulate(simulated, _SIMULATED, Simulation(), cells)
+
+        screen = _train("screen", elpv)
+        reasoner = _train("rsft", elpv)
+        segmenter = _train("seg", simulated)
+        if full:
+            reasoner = _train("ppo", elpv, start_from=_train("rloo", elpv, start_from=reasoner))
+            _tune(simulated, root / "tune")
+
+        models = [screen, reasoner, segmenter]
+        suffix = "-full" if full else ""
+        evaluation = _evaluate([screen, reasoner], elpv, root / f"evaluation{suffix}")
+        scores = [*_test_scores(evaluation), *card_scores(list(read_cards([segmenter]).values()))]
+        report = _inspect(cells, models, scores, root / f"report{suffix}")
+    return Outcome(str(report), models, scores, evaluation.summary())
+
+
+def _stage(*command: object, done: Location | None = None) -> bool:
+    """Show the command that a stage stands for, and say whether it has yet to run."""
+    finished = done is not None and done.is_file()
+    line = shlex.join(["pvdx", *map(str, command)])
+    stderr.print(f"\n$ {line}{'  (already finished)' if finished else ''}", style="bold")
+    return not finished
+
+
+def _train(job: str, data: Location, start_from: str | None = None) -> str:
+    run, changes = str(data.parent / job), _CHANGES[job]
+    start = ("--from", start_from) if start_from else ()
+    _stage("train", job, "--data", data, "--out", run, *start, "--recipe", "cpu", *changes)
+    launch(job, str(data), run, start_from=start_from, recipe="cpu", overrides=changes)
+    return run
+
+
+def _tune(data: Location, out: Location) -> None:
+    raise NotImplementedError
+
+
+def _evaluate(runs: Sequence[str], data: Location, out: Location) -> Evaluation:
+    options = ("--slow-images", _WRITTEN_ABOUT, "--no-ablation")
+    if _stage("evaluate", *runs, "--data", data, "--out", out, *options, done=out / RESULTS):
+        evaluate(runs, str(data), str(out), plan=Plan(_WRITTEN_ABOUT, ablation=False))
+    return Evaluation.from_json((out / RESULTS).read_bytes(), out / RESULTS)
+
+
+def _test_scores(evaluation: Evaluation) -> list[Score]:
+    return [
+        Score(
+            model=_TITLES[row.name],
+            provenance=evaluation.data,
+            split=evaluation.split,
+            images=row.scores.images,
+            accuracy=row.scores.accuracy,
+            majority=row.scores.majority,
+            note=f"{row.well_formed.share:.0%} of answers are well formed without constraints"
+            if row.well_formed
+            else "",
+        )
+        for row in evaluation.classifiers
+    ]
+
+
+def _inspect(
+    cells: Dataset, models: Sequence[str], scores: Sequence[Score], out: Location
+) -> Location:
+    photos = out.parent / "test-cells"
+    if not photos.is_folder():
+        with photos.writing() as draft:
+            draft.mkdir()
+            for sample in held_out(cells, "test")[:_INSPECTED]:
+                (draft / Location.of(sample.source).name).write_bytes(sample.images["el"])
+    _stage("inspect", photos, *(w for m in models for w in ("--model", m)), "--out", out)
+    title = f"{_INSPECTED} held-out ELPV cells"
+    details = {"Images": CREDIT}
+    return inspect(
+        [photos], models, out, modality="el", title=title, details=details, scores=scores, workers=0
+    ).report

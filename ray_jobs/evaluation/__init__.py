@@ -1,0 +1,1 @@
+"""Scoring trained models on held-out data."""

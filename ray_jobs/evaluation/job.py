@@ -1,0 +1,158 @@
+"""`pvdx evaluate`: several runs side by side, as JSON and as a page."""
+
+import os
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import product
+from pathlib import PurePosixPath
+from typing import Any, TypeVar
+
+import ray
+
+from pvdx.data.dataset import Dataset, Sample
+from pvdx.domain import Split
+from pvdx.errors import PvdxError
+from pvdx.model_card import ModelCard, find_model
+from pvdx.outputs import claim
+from pvdx.storage import Location
+from pvdx.tables import read_table
+from pvdx.taxonomy import label_key
+from ray_jobs import cluster
+from ray_jobs.console import progress
+from ray_jobs.evaluation.page import overlays, write_page
+from ray_jobs.evaluation.results import Classified, Evaluation, Segmented
+from revl.evaluation.classifiers import Plan, Scored, score_cascade, score_classifier
+from revl.evaluation.concordance import FIELDS
+from serve_apps.models import load_model
+
+T = TypeVar("T")
+
+RESULTS = "evaluation.json"
+
+
+def evaluate(
+    runs: Sequence[str],
+    data: str,
+    out: str,
+    *,
+    plan: Plan,
+    split: Split = "test",
+    images: int | None = None,
+    references: str | None = None,
+) -> Evaluation:
+    dataset, target = Dataset.open(data), Location.of(out)
+    cards = {run: ModelCard.read(find_model(run)) for run in runs}
+    samples = held_out(dataset, split)[:images]
+    for run, card in cards.items():
+        _check(run, card, dataset, samples)
+    if references:
+        plan = replace(plan, references=read_references(Location.of(references), samples))
+
+    scored: dict[str, Scored] = {}
+    segmented, pictures = [], {}
+    with claim(target, "evaluate"), progress("evaluate") as show:
+        for done, (run, card) in enumerate(cards.items()):
+            show(done, len(cards), run)
+            if card.kind == "segmentation":
+                result, pictures[run] = near_a_gpu(_score_segmenter, run, samples, plan.ablation)
+                segmented.append(result)
+            else:
+                scored[run] = near_a_gpu(_score_classifier, run, samples, plan)
+        show(len(cards), len(cards))
+        evaluation = Evaluation(
+            dataset=dataset.location.name,
+            split=split,
+            data=dataset.info.provenance,
+            credit=dataset.info.credit,
+            classifiers=_side_by_side(scored, samples),
+            segmenters=segmented,
+        )
+        write_page(target / "evaluation.html", evaluation, pictures)
+        (target / RESULTS).write_text(evaluation.model_dump_json(indent=1))
+    return evaluation
+
+
+def held_out(dataset: Dataset, split: Split) -> list[Sample]:
+    """In one fixed random order, so that any first few are a fair sample."""
+    if not (samples := dataset.samples(split)):
+        raise PvdxError(f"{dataset.location} has no {split} images. Choose another --split.")
+    random.Random(0).shuffle(samples)
+    return samples
+
+
+def near_a_gpu(work: Callable[..., T], *arguments: object) -> T:
+    """A submitted job's driver runs on the head, which seldom has a GPU."""
+    if os.environ.get("RAY_ADDRESS") and cluster.default_recipe() == "gpu":
+        with cluster.connect():
+            return ray.get(ray.remote(num_gpus=1)(work).remote(*arguments))  # type: ignore[no-any-return]
+    return work(*arguments)
+
+
+def read_references(file: Location, samples: Sequence[Sample]) -> dict[str, dict[str, str]]:
+    """A table with the column `file` and any of the paper's four fields, by sample id."""
+    table = read_table(file.read_bytes(), str(file), lambda row: "file" in map(label_key, row))
+    columns = list(map(label_key, table.header))
+    if not set(columns) & set(FIELDS):
+        raise PvdxError(f"{file} needs the column `file` and any of: {', '.join(FIELDS)}.")
+    references = {}
+    for line, row in zip(table.lines, table.rows, strict=True):
+        cells = dict(zip(columns, row, strict=False))
+        name = cells.get("file", "").replace("\\", "/")
+        ending = PurePosixPath(name).parts
+        found = [s.id for s in samples if PurePosixPath(s.source).parts[-len(ending) :] == ending]
+        if len(found) != 1:
+            raise PvdxError(
+                f"{file}, line {line}: {name!r} matches {len(found)} of the images being scored. "
+                "Name one image of the split, with its folder if the name repeats."
+            )
+        references[found[0]] = {field: cells.get(field, "") for field in FIELDS}
+    return references
+
+
+def _check(run: str, card: ModelCard, dataset: Dataset, samples: Sequence[Sample]) -> None:
+    if not set(card.modalities) & set(dataset.info.modalities):
+        raise PvdxError(
+            f"{run} takes {', '.join(card.modalities)} images, "
+            f"and {dataset.location} has {', '.join(dataset.info.modalities)}."
+        )
+    unknown = sorted({s.label for s in samples if not card.taxonomy.find(s.label)})
+    if unknown and card.kind != "segmentation":
+        raise PvdxError(
+            f"{dataset.location} has classes that {run} does not know: {', '.join(unknown)}. "
+            f"It knows {', '.join(card.taxonomy.names)}."
+        )
+
+
+def _score_classifier(run: str, samples: Sequence[Sample], plan: Plan) -> Scored:
+    model: Any = load_model(run)
+    return score_classifier(model, find_model(run), samples, plan)
+
+
+def _score_segmenter(
+    run: str, samples: Sequence[Sample], ablation: bool
+) -> tuple[Segmented, list[tuple[str, str]]]:
+    from seg.evaluation import evaluate as score_masks
+
+    model: Any = load_model(run)
+    scores = score_masks(model, samples, ablation)
+    return Segmented(run=run, trained_on=model.card.provenance, scores=scores), overlays(
+        model, samples
+    )
+
+
+def _side_by_side(scored: dict[str, Scored], samples: Sequence[Sample]) -> list[Classified]:
+    rows = [
+        Classified(**dict(result), run=run, trained_on=model.card.provenance)
+        for run, model in scored.items()
+        for result in model.results
+    ]
+    for (first, screen), (second, reasoner) in product(scored.items(), repeat=2):
+        paired = (screen.card.kind, reasoner.card.kind) == ("screen", "reasoning")
+        if paired and screen.card.taxonomy.names == reasoner.card.taxonomy.names:
+            trained_on = ", ".join(sorted({screen.card.provenance, reasoner.card.provenance}))
+            result = score_cascade(screen, reasoner, samples)
+            rows.append(
+                Classified(**dict(result), run=f"{first} + {second}", trained_on=trained_on)
+            )
+    return rows

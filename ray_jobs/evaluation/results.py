@@ -1,0 +1,54 @@
+"""What `evaluation.json` holds."""
+
+from pathlib import PurePosixPath
+
+from pvdx.domain import Split
+from pvdx.schema import Strict, Versioned
+from revl.evaluation.classifiers import Result
+from seg.scores import Scores
+
+
+class Classified(Result):
+    run: str
+    trained_on: str
+
+    @property
+    def title(self) -> str:
+        runs = [PurePosixPath(run.removesuffix("/model")).name for run in self.run.split(" + ")]
+        return self.name if runs == [self.name] else f"{self.name} ({' + '.join(runs)})"
+
+
+class Segmented(Strict):
+    run: str
+    trained_on: str
+    scores: Scores
+
+
+class Evaluation(Versioned):
+    dataset: str
+    split: Split
+    data: str
+    """Whether the images scored are real or simulated."""
+    credit: str
+    classifiers: list[Classified]
+    segmenters: list[Segmented]
+
+    def summary(self) -> str:
+        lines = [f"{self.dataset}, {self.split} split, {self.data} data"]
+        for row in self.classifiers:
+            scores = row.scores
+            lines.append(
+                f"  {row.title}: accuracy {scores.accuracy:.1%} on {scores.images} images "
+                f"(majority {scores.majority:.1%}), macro-F1 {scores.macro_f1:.3f}"
+            )
+            if formed := row.well_formed:
+                lines.append(
+                    f"  {row.title}: {formed.share:.0%} of {formed.images} unconstrained answers "
+                    "are well formed"
+                )
+        for drawn in self.segmenters:
+            overall = drawn.scores.overall
+            figures = {"box AP50": overall.box_ap50, "mask AP50": overall.mask_ap50}
+            known = ", ".join(f"{k} {v:.3f}" for k, v in figures.items() if v is not None)
+            lines.append(f"  {drawn.run}: {known} on {drawn.scores.images} images")
+        return "\n".join(lines)

@@ -1,0 +1,198 @@
+"""Scoring a screen, a reasoning model, and the two as a cascade."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from scipy.special import softmax
+
+from pvdx.data.dataset import Sample
+from pvdx.domain import Picture
+from pvdx.inspection.models import Opinion, Screen, Verdict
+from pvdx.model_card import ModelCard
+from pvdx.schema import Strict
+from pvdx.storage import Location
+from pvdx.taxonomy import Taxonomy
+from revl.cascade import Arbiter, Cascade
+from revl.evaluation.aggregations import AGGREGATIONS
+from revl.evaluation.concordance import BertScore, assessment, concordance
+from revl.evaluation.corruptions import CORRUPTIONS, SEVERITIES
+from revl.evaluation.metrics import Scores
+from revl.reasoner import Reasoner
+
+_DECODED_AT_ONCE = 64
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to measure beyond the plain scores."""
+
+    slow_images: int = 40
+    """How many images the reasoning model writes about, sees in six views, or sees corrupted."""
+    corruptions: bool = False
+    ablation: bool = True
+    """Compare ways of using the views, or for a segmenter the modalities."""
+    references: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """Reference assessments, by sample id."""
+
+
+class Accuracies(Strict):
+    """Variants on the same images."""
+
+    images: int
+    by_variant: dict[str, float]
+
+
+class Robustness(Strict):
+    images: int
+    by_severity: dict[str, list[float]]
+    """Accuracy under each corruption, from none to severity 5."""
+
+
+class Share(Strict):
+    images: int
+    share: float
+
+
+class Result(Strict):
+    """One way of deciding. Images that need review count with the label they were given."""
+
+    name: str
+    classes: tuple[str, ...]
+    scores: Scores
+    needs_review: float
+    robustness: Robustness | None = None
+    views: Accuracies | None = None
+    well_formed: Share | None = None
+    """Of answers written with no constraints."""
+    concordance: dict[str, BertScore] | None = None
+    policy: dict[str, float] | None = None
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A model's results, and its opinion of each sample, from which a cascade is scored."""
+
+    card: ModelCard
+    folder: Path | Location
+    results: list[Result]
+    opinions: list[Opinion]
+
+
+def score_classifier(
+    model: Screen, folder: Path | Location, samples: Sequence[Sample], plan: Plan
+) -> Scored:
+    """`samples` are in random order, so that their first few stand for them all."""
+    arbiter, opinions = Arbiter([model.card], [folder]), decide(model, samples)
+    if not isinstance(model, Reasoner):
+        result = _result("screen", arbiter, samples, screened=opinions)
+        robustness = corrupt(model, samples, opinions) if plan.corruptions else None
+        return Scored(model.card, folder, [_with(result, robustness=robustness)], opinions)
+
+    few, settings = samples[: plan.slow_images], model.settings
+    name = "first look" if settings.first_look else "reasoning"
+    results = [
+        _with(
+            _result(name, arbiter, samples, reasoned=opinions),
+            robustness=corrupt(model, few, opinions) if plan.corruptions else None,
+            views=compare_views(model, few) if plan.ablation else None,
+            concordance=_concordance(model, folder, samples, plan) if plan.references else None,
+        )
+    ]
+    if settings.reasons:
+        if settings.first_look:
+            reasoned = decide(Reasoner(model.engine, "reason"), few)
+            results.append(_result("reasoning", arbiter, few, reasoned=reasoned))
+        answers = model.answers([sample.picture() for sample in few])
+        share = np.mean([answer.well_formed for answer in answers])
+        results[-1] = _with(results[-1], well_formed=Share(images=len(few), share=share))
+    return Scored(model.card, folder, results, opinions)
+
+
+def score_cascade(screen: Scored, reasoner: Scored, samples: Sequence[Sample]) -> Result:
+    arbiter = Arbiter([screen.card, reasoner.card], [screen.folder, reasoner.folder])
+    reasoned = [
+        second if arbiter.goes_on(first) else None
+        for first, second in zip(screen.opinions, reasoner.opinions, strict=True)
+    ]
+    policy = {**vars(arbiter.policy), "reasoned_share": np.mean([bool(o) for o in reasoned])}
+    return _with(_result("cascade", arbiter, samples, screen.opinions, reasoned), policy=policy)
+
+
+def decide(
+    model: Screen, samples: Sequence[Sample], change: Callable[[Picture], Picture] = lambda p: p
+) -> list[Opinion]:
+    return [o for pictures in _decoded(samples) for o in model.decide(list(map(change, pictures)))]
+
+
+def accuracy(taxonomy: Taxonomy, samples: Sequence[Sample], labels: Sequence[str]) -> float:
+    pairs = zip(samples, labels, strict=True)
+    return float(np.mean([taxonomy[sample.label].name == label for sample, label in pairs]))
+
+
+def corrupt(model: Screen, samples: Sequence[Sample], intact: Sequence[Opinion]) -> Robustness:
+    def measure(kind: str, severity: int) -> float:
+        rng, opinions = np.random.default_rng(severity), intact[: len(samples)]
+        if severity:
+            spoil = CORRUPTIONS[kind]
+            opinions = decide(
+                model, samples, lambda p: replace(p, pixels=spoil(p.pixels, severity, rng))
+            )
+        return accuracy(model.card.taxonomy, samples, [opinion.label for opinion in opinions])
+
+    levels = {kind: [measure(kind, level) for level in (0, *SEVERITIES)] for kind in CORRUPTIONS}
+    return Robustness(images=len(samples), by_severity=levels)
+
+
+def compare_views(model: Reasoner, samples: Sequence[Sample]) -> Accuracies:
+    taxonomy = model.card.taxonomy
+    logits = np.concatenate([model.view_logits(pictures) for pictures in _decoded(samples)])
+    views = softmax(logits / model.card.calibration.temperature, axis=-1)
+    clean = taxonomy.names.index(taxonomy.clean) if taxonomy.clean else None
+    variants = {
+        name: accuracy(taxonomy, samples, [taxonomy.names[aggregate(v, clean)] for v in views])
+        for name, aggregate in AGGREGATIONS.items()
+    }
+    return Accuracies(images=len(samples), by_variant=variants)
+
+
+def _concordance(
+    model: Reasoner, folder: Path | Location, samples: Sequence[Sample], plan: Plan
+) -> dict[str, BertScore]:
+    assessed = [sample for sample in samples if sample.id in plan.references]
+    verdicts = Cascade(None, model, [folder]).diagnose([sample.picture() for sample in assessed])
+    return concordance(list(map(assessment, verdicts)), [plan.references[s.id] for s in assessed])
+
+
+def _result(
+    name: str,
+    arbiter: Arbiter,
+    samples: Sequence[Sample],
+    screened: Sequence[Opinion | None] = (),
+    reasoned: Sequence[Opinion | None] = (),
+) -> Result:
+    absent, taxonomy = [None] * len(samples), arbiter.card.taxonomy
+    verdicts: list[Verdict] = [
+        arbiter.verdict(sample.picture(), first, second)
+        for sample, first, second in zip(
+            samples, screened or absent, reasoned or absent, strict=True
+        )
+    ]
+    scores = Scores.of(
+        np.array([taxonomy.names.index(taxonomy[sample.label].name) for sample in samples]),
+        np.array([taxonomy.names.index(verdict.label) for verdict in verdicts]),
+        np.array([verdict.probabilities[verdict.label] for verdict in verdicts]),
+        taxonomy.names,
+    )
+    reviewed = np.mean([verdict.needs_review for verdict in verdicts])
+    return Result(name=name, classes=taxonomy.names, scores=scores, needs_review=reviewed)
+
+
+def _with(result: Result, **fields: object) -> Result:
+    return result.model_copy(update=fields)
+
+
+def _decoded(samples: Sequence[Sample]) -> Iterator[list[Picture]]:
+    for start in range(0, len(samples), _DECODED_AT_ONCE):
+        yield [sample.picture() for sample in samples[start : start + _DECODED_AT_ONCE]]

@@ -1,0 +1,39 @@
+import json
+
+import pytest
+
+
+@pytest.fixture(scope="module")
+def evaluated(pvdx, tiny_dataset, screen_model, reasoning_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("evaluated")
+    references = folder / "references.csv"
+    references.write_text("File;Primary;Cause\r\ncell73.png;crack;stress\r\n", "utf-8-sig")
+    options = ["--slow-images", 2, "--corruptions", "--references", references, "--json"]
+    data = ["--data", tiny_dataset.location, "--out", folder / "out"]
+    return pvdx("evaluate", screen_model, reasoning_model, *data, *options).json, folder / "out"
+
+
+def test_each_way_of_deciding_is_scored_on_the_images_it_names(evaluated):
+    printed, out = evaluated
+    assert printed == json.loads((out / "evaluation.json").read_text())
+    rows = {row["name"]: row for row in printed["classifiers"]}
+    images = {name: row["scores"]["images"] for name, row in rows.items()}
+    assert images == {"screen": 24, "first look": 24, "reasoning": 2, "cascade": 24}
+    assert (printed["data"], rows["screen"]["scores"]["majority"]) == ("simulated", 0.5)
+    assert rows["cascade"]["scores"]["accuracy"] > 0.9
+    assert rows["screen"]["robustness"]["by_severity"]["blur"][0] > 0.9
+    assert set(rows["first look"]["concordance"]) == {"primary", "cause"}
+
+
+def test_the_page_has_every_plot_and_no_outside_asset(evaluated):
+    page = (evaluated[1] / "evaluation.html").read_text()
+    assert page.count('src="data:image/svg+xml') == 4 + 1 + 1
+    assert "http" not in page
+
+
+def test_a_reference_for_an_unknown_image_is_named(pvdx, tiny_dataset, screen_model, tmp_path):
+    (tmp_path / "r.csv").write_text("file,primary\ncell1.png,crack\n")
+    data = ["--data", tiny_dataset.location, "--out", tmp_path / "out"]
+    outcome = pvdx("evaluate", screen_model, *data, "--references", tmp_path / "r.csv")
+    assert outcome.code == 1
+    assert "line 2: 'cell1.png' matches 0" in outcome.stderr

@@ -1,0 +1,90 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from pvdx.errors import PvdxError
+from pvdx.runs.session import Session
+from pvdx.storage import Location
+from ray_jobs.recipe import Workers
+from ray_jobs.train.workers import on_workers
+
+SMALL = ["--recipe", "cpu", "size=32", "batch_size=8", "frozen=[conv1,bn1,layer1,layer2,layer3]"]
+
+
+def steps_of(run):
+    return [json.loads(line)["step"] for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def test_a_finished_run_is_kept_and_another_recipe_refused(cluster, pvdx, tiny_dataset, tmp_path):
+    command = ["train", "screen", "--data", tiny_dataset.location, "--out", tmp_path, *SMALL]
+    command += ["workers={count: 2, cpus: 1}", "steps=4", "--json"]
+    first = pvdx(*command).json
+    assert (first["data"], first["val_images"], steps_of(tmp_path)) == (
+        "simulated",
+        24,
+        [1, 2, 3, 4],
+    )
+    assert list(tmp_path.glob("tensorboard/events.*"))
+    again = pvdx(*command)
+    assert (again.json, "already finished" in again.stderr) == (first, True)
+    refused = pvdx(*command, "lr=0.5")
+    assert refused.code == 1
+    assert "now 0.5" in refused.stderr
+
+
+def test_a_layout_that_cannot_fit_fails_at_once(cluster, pvdx, tiny_dataset, tmp_path):
+    command = ["train", "screen", "--data", tiny_dataset.location, "--out", tmp_path]
+    outcome = pvdx(*command, "workers.gpus=64")
+    assert outcome.code == 1
+    assert "needs 64 GPUs" in outcome.stderr
+
+
+def test_a_killed_worker_goes_on_from_its_checkpoint(cluster, tiny_dataset, tmp_path):
+    def loop(_, session):
+        if session.checkpoints.latest() is None:
+            with session.saving(1):
+                pass
+            os.kill(os.getpid(), signal.SIGKILL)
+        raise PvdxError(f"resumed at {session.checkpoints.latest()}")
+
+    with pytest.raises(PvdxError, match=r"^resumed at 1$"):
+        on_workers(loop, None, Session(Location.of(tmp_path), tiny_dataset), Workers())
+
+
+def test_ctrl_c_leaves_no_process_and_nothing_in_the_home(tiny_dataset, tmp_path):
+    run, home = tmp_path / "run", tmp_path / "home"
+    home.mkdir()
+    cache = os.environ.get("HF_HOME", Path.home() / ".cache/huggingface")
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("RAY_", "PVDX_"))}
+    command = ["train", "screen", "--data", str(tiny_dataset.location), "--out", run, *SMALL]
+    job = psutil.Popen(
+        [sys.executable, "-m", "ray_jobs", *command, "epochs=5000"],
+        env=environment | {"HOME": str(home), "HF_HOME": str(cache)},
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+    try:
+        deadline = time.monotonic() + 300
+        while not (run / "metrics.jsonl").exists():
+            assert job.poll() is None, job.stderr.read()
+            assert time.monotonic() < deadline
+            time.sleep(0.2)
+        started = job.children(recursive=True)
+        peers = {c.raddr.ip for p in (job, *started) for c in p.net_connections() if c.raddr}
+    finally:
+        os.killpg(job.pid, signal.SIGINT)
+        _, said = job.communicate(timeout=120)
+    assert peers <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+    assert (job.returncode, "Traceback" in said) == (130, False)
+    assert len(started) > 3
+    assert [p for p in started if p.is_running() and p.status() != psutil.STATUS_ZOMBIE] == []
+    assert not list(home.iterdir())
+    assert not (run / "model").exists()

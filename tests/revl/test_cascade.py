@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+from scipy.special import log_softmax, softmax
+
+from pvdx.domain import Picture
+from pvdx.inspection.models import Diagnosis, Opinion
+from revl.calibration import Validation, fit_temperature, review_threshold
+from revl.cascade import Cascade, Policy, clean_threshold
+from revl.familiarity import Familiarity
+from revl.screen import Screen
+
+
+def drawn_from(logits, rng):
+    return (rng.random(len(logits)) < softmax(logits, axis=1)[:, 1]).astype(int)
+
+
+def test_the_temperature_undoes_a_known_overconfidence():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 2, (5000, 2))
+    assert fit_temperature(3 * logits, drawn_from(logits, rng)) == pytest.approx(3, rel=0.1)
+
+
+def test_review_starts_where_the_errors_do():
+    confidence = np.linspace(0.99, 0.6, 40)
+    probabilities = np.stack([confidence, 1 - confidence], axis=1)
+    labels = np.array([0] * 30 + [1] * 10)
+    # 1.5 errors in 31 are within 5%, and 2.5 in 32 are not.
+    assert review_threshold(probabilities, labels) == pytest.approx(confidence[30])
+    assert review_threshold(probabilities[:3], labels[:3]) == 1
+
+
+def test_the_screen_passes_no_more_defects_than_the_miss_rate():
+    clean = np.linspace(0, 0.99, 100)
+    assert (clean > clean_threshold(clean, np.ones(100, int), 0.05)).sum() == 5
+
+
+@pytest.mark.parametrize(("informed", "weight"), [(0, 0), (1, 1)])
+def test_a_model_that_guesses_gets_no_weight(informed, weight):
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 2, (2, 2000, 2))
+    labels = drawn_from(logits[informed], rng).tolist()
+    screen, reasoning = (
+        Validation(
+            ids=list(map(str, range(2000))),
+            labels=labels,
+            log_probabilities=log_softmax(rows, axis=1).tolist(),
+            familiarity=Familiarity(),
+        )
+        for rows in logits
+    )
+    assert Policy.fit(screen, reasoning, 0, 1).reasoning_weight == pytest.approx(weight, abs=0.051)
+
+
+class Contrarian:
+    """A reasoner that calls everything clean, and remembers how much it was asked."""
+
+    def __init__(self, card):
+        self.card, self.asked = card, 0
+
+    def decide(self, pictures):
+        self.asked += len(pictures)
+        return [Opinion(label="clean", probabilities={"clean": 0.6, "crack": 0.4})] * len(pictures)
+
+    def explain(self, pictures, opinions, on_text=None):
+        for index in range(len(pictures)):
+            on_text(index, "text")
+        return [
+            Diagnosis(label=o.label, steps=(), evidence="", cause="", action="") for o in opinions
+        ]
+
+
+@pytest.mark.parametrize(("reason_all", "reasoned"), [(False, [1, 3]), (True, [0, 1, 2, 3])])
+def test_only_what_is_not_plainly_clean_reasons(screen_model, tiny_dataset, reason_all, reasoned):
+    screen, streamed = Screen.load(screen_model), []
+    reasoner = Contrarian(screen.card)
+    pictures = [sample.picture() for sample in tiny_dataset.samples("test")[:4]]
+    cascade = Cascade(screen, reasoner, [screen_model], reason_all)
+    verdicts = cascade.diagnose(pictures, lambda index, _: streamed.append(index))
+    assert (reasoner.asked, streamed) == (len(reasoned), reasoned)
+    assert [n for n, verdict in enumerate(verdicts) if verdict.diagnosis] == reasoned
+    cracked = verdicts[1]
+    assert (cracked.screen_label, cracked.reasoning_label) == ("crack", "clean")
+    assert cracked.needs_review
+    assert "disagree" in cracked.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("pixels", "modality", "note"),
+    [
+        (np.zeros((64, 64), np.uint8), "el", "blank"),
+        (np.full((64, 64), 255, np.uint8), "el", "saturated"),
+        (np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8), "el", "unlike"),
+        (np.tile(np.arange(200, dtype=np.uint8), (90, 1)), "el", "unlike"),
+        (np.eye(64, dtype=np.uint8) * 99, "ir", "not trained on IR"),
+    ],
+)
+def test_a_strange_image_gets_no_confident_class(screen_model, pixels, modality, note):
+    cascade = Cascade(Screen.load(screen_model), None, [screen_model])
+    (verdict,) = cascade.diagnose([Picture(pixels, modality)])
+    assert verdict.needs_review
+    assert note in verdict.notes[0]
+    assert max(verdict.probabilities.values()) == 0.5
