@@ -1,7 +1,10 @@
 """Our default decision on vLLM, against stock vLLM writing six whole answers for each image."""
 
+from typing import Annotated
+
 import numpy as np
 from PIL import Image
+from typer import Option
 
 from benchmarks.harness import compare
 from benchmarks.reasoning_inputs import DEVICE, six_tiles, some_samples, voted
@@ -12,7 +15,9 @@ from revl.reasoner import Reasoner
 from revl.views import VIEWS
 
 
-def run(model: str, data: str, images: int = 3, repeats: int = 2) -> dict[str, object]:
+def run(
+    model: Annotated[str, Option()], data: str | None = None, images: int = 3, repeats: int = 2
+) -> dict[str, object]:
     """Both sides use one vLLM, emptied of its caches each time. Ours votes among six views too."""
     pictures = [sample.picture() for sample in some_samples(data, images)]
     with find_model(model).reading() as folder:
