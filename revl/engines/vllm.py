@@ -50,6 +50,13 @@ def start_vllm(folder: Path, device: str, gpu_share: float, **options: Any) -> A
     )
 
 
+def _repack_head(model: Any) -> None:
+    """A tied head is in no checkpoint, so on the CPU vLLM would keep its old packed copy."""
+    for name, head in model.named_modules():
+        if name.endswith("lm_head"):
+            head.quant_method.process_weights_after_loading(head)
+
+
 class VllmEngine(Engine):
     def __init__(self, folder: Path, card: ModelCard, device: str, gpu_share: float) -> None:
         super().__init__(Codec(folder, card))
@@ -89,6 +96,7 @@ class VllmEngine(Engine):
             stale.unlink()
         save_model(self._original, state, self._dtype, folder)
         self.llm.collective_rpc("reload_weights", kwargs={"weights_path": str(folder)})
+        self.llm.apply_model(_repack_head)
         self.reset_caches()
 
     def reset_caches(self) -> None:
