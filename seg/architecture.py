@@ -114,7 +114,7 @@ def mmdet_config(
         changes[f"{extractor}.out_channels"] = model.width
         changes[f"{extractor}.featmap_strides"] = list(STRIDES[: model.stages])
     for proposals in ("train_cfg.rpn_proposal", "test_cfg.rpn"):
-        changes[f"{proposals}.nms_pre"] = 2 * model.proposals
+        changes[f"{proposals}.nms_pre"] = 2 * len(STRIDES) * model.proposals
         changes[f"{proposals}.max_per_img"] = model.proposals
     if method == "paper":
         changes |= {
@@ -130,6 +130,8 @@ def mmdet_config(
         changes |= dict.fromkeys(
             ("detail_head", "roi_head.mask_roi_extractor", "roi_head.mask_head")
         )
+        # These loosen boxes, which is harmless only when a mask then fits them.
+        changes |= {"box_margin": 0, "train_cfg.jittered_boxes": 0}
 
     # Through JSON, so that sections which YAML aliases are copies.
     config: dict[str, Any] = json.loads(json.dumps(read_yaml(Location.of(BASE_CONFIG))["model"]))

@@ -80,7 +80,7 @@ model:
       allowed_border: -1
       pos_weight: -1
     rpn_proposal: &proposals
-      nms_pre: 1000
+      nms_pre: 5120
       max_per_img: 512
       nms: {type: nms, iou_threshold: 0.7}
       min_bbox_size: 0
