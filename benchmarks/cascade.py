@@ -16,9 +16,9 @@ DEFECT_EVERY = 10
 
 
 def run(
-    screen: str = "demo/screen",
-    model: str = "demo/rsft",
-    data: str = "demo/elpv",
+    screen: str = "runs/demo/screen",
+    model: str = "runs/demo/rsft",
+    data: str = "runs/demo/elpv",
     images: int = 200,
     peer_images: int = 2,
 ) -> dict[str, object]:

@@ -44,7 +44,7 @@ class Cost:
 
 
 def run(
-    model: str = "demo/screen",
+    model: str = "runs/demo/screen",
     data: str | None = None,
     images: int = 1000,
     workers: int | None = None,

@@ -32,8 +32,9 @@ def load_model(
     engine: Engine | None = None,
     decide: Decide | None = None,
     views: int | None = None,
+    gpu_share: float = 0.6,
 ) -> Model:
-    """The last three apply to a reasoning model. Nothing imports torch before this is called."""
+    """The last four apply to a reasoning model. Nothing imports torch before this is called."""
     device = device or best_device()
     with find_model(folder).reading() as local:
         match ModelCard.read(local).kind:
@@ -44,7 +45,7 @@ def load_model(
             case "reasoning":
                 import revl.reasoner
 
-                return revl.reasoner.Reasoner.load(local, device, engine, decide, views)
+                return revl.reasoner.Reasoner.load(local, device, engine, decide, views, gpu_share)
             case "segmentation":
                 import seg.segmenter
 
