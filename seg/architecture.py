@@ -30,12 +30,12 @@ class Architecture(Strict):
     """True is timm's ImageNet ResNet of this depth; or give a hub name or a folder."""
     stages: int = Field(4, ge=2, le=4)
     frozen_stages: int = Field(1, ge=0, le=4)
-    scales: dict[Modality, Annotated[float, Field(ge=0.25, le=1)]] = {}
+    scales: dict[Modality, Annotated[float, Field(ge=0.25, le=1)]] = Field(default_factory=dict)
     """Shrinks a backbone's input, relative to the largest. The detail head sees every pixel."""
     fusion: Literal["features", "early"] = "features"
     attention: bool = True
     """Off: fusion weights are the prior everywhere, and the mask head has no attention."""
-    log_prior: dict[Modality, float] = {}
+    log_prior: dict[Modality, float] = Field(default_factory=dict)
     """Added to the fusion attention's logits."""
     width: Channels = 256
     """Of the fused features, the pyramid, and the proposal and mask heads."""

@@ -1,5 +1,7 @@
 """A segmentation model's scores, as reports store them."""
 
+from pydantic import Field
+
 from pvdx.schema import Strict
 
 
@@ -25,5 +27,5 @@ class Scores(Strict):
     overall: ClassScores
     """The mean over the classes."""
     classes: dict[str, ClassScores]
-    ablation: dict[str, ClassScores] = {}
+    ablation: dict[str, ClassScores] = Field(default_factory=dict)
     """`overall` with only some modalities, as in `el+ir`, and with `no attention`."""

@@ -37,7 +37,7 @@ class ModelSettings(Strict):
     classes: tuple[str, ...]
     framing: Framing
     preprocessing: Preprocessing
-    min_scores: dict[str, Annotated[float, Field(ge=0, le=1)]] = {}
+    min_scores: dict[str, Annotated[float, Field(ge=0, le=1)]] = Field(default_factory=dict)
     mmdet: dict[str, JsonValue]
 
     def min_score(self, label: str) -> float:

@@ -14,7 +14,7 @@ from seg.framing import MAX_SIDE, MIN_SIDE
 
 class SegRecipe(Strict):
     model: Architecture = Architecture()
-    mmdet: dict[str, JsonValue] = {}
+    mmdet: dict[str, JsonValue] = Field(default_factory=dict)
     """Merged over the `model` of the MMDetection config, last."""
     method: Method = "default"
     modalities: tuple[Modality, ...] | None = Field(None, min_length=1)
