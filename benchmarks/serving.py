@@ -3,11 +3,11 @@
 import socket
 import statistics
 import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice, tee
-from typing import Annotated, Any
+from typing import Annotated
 
 import torch
 import uvicorn
@@ -15,7 +15,7 @@ from fastapi import FastAPI, UploadFile
 from typer import Option
 
 from benchmarks.harness import compare, timed
-from benchmarks.load import Form, Load, processes
+from benchmarks.load import Form, Load
 from pvdx import simulate
 from pvdx.inspection.findings import Inspection
 from pvdx.inspection.inputs import InputFile, ModuleFiles
@@ -79,22 +79,14 @@ def simulated_cells(count: int) -> Cells:
 
 
 def _latency(served: Load, direct: Callable[[Cells], Labels], cells: Cells) -> dict[str, object]:
-    ray = processes("")
-    spent, own_cpu, own, added = _cpu_seconds(ray), 0.0, [], []
+    own, added = [], []
     for cell in cells:
-        began = time.process_time()
-        own.append(timed(lambda cell=cell: direct([cell]))[0])  # type: ignore[misc]
-        own_cpu += time.process_time() - began
+        own.append(timed(partial(direct, [cell]))[0])
         added.append(served.post(_form([cell])).seconds - own[-1])
     return {
         "in_process_ms": round(1000 * statistics.median(own), 1),
         "added_ms": round(1000 * statistics.median(added), 1),
-        "added_cpu_ms": round(1000 * (_cpu_seconds(ray) - spent - own_cpu) / len(cells), 1),
     }
-
-
-def _cpu_seconds(running: Sequence[Any]) -> float:
-    return sum(sum(process.cpu_times()[:2]) for process in running if process.is_running())
 
 
 def _over_http(load: Load, clients: int, size: int) -> Callable[[Cells], Labels]:

@@ -24,7 +24,7 @@ async function listModels() {
   part("models").replaceChildren(
     ...Object.entries(catalogue.models).map(([name, card]) => {
       const title = `${card.base_model}, trained on ${card.provenance} data. ${card.credit}`;
-      return element("li", { title }, name, element("code", {}, card.version.slice(0, 8)));
+      return element("li", { title }, name, element("code", {}, card.version));
     }),
   );
   return catalogue;
@@ -56,7 +56,7 @@ function showText({ file, cell, text }, drafts) {
   const place = cell ? `${file}, ${cell}` : file;
   if (!drafts.has(place)) {
     drafts.set(place, { text: "", node: element("pre", {}) });
-    part("detail").append(element("h3", {}, place), drafts.get(place).node);
+    part("detail").append(element("div", {}, element("h3", {}, place), drafts.get(place).node));
     show("verdict", "results");
   }
   const draft = drafts.get(place);

@@ -2,7 +2,8 @@
 
 const MEDIA = { el: "EL", ir: "Thermal", rgb: "Visible", iv: "I-V" };
 const percent = (share) => `${(100 * share).toFixed(share > 0.1 ? 0 : 1)}%`;
-export const cellName = (cell) => `r${cell.row + 1}c${cell.column + 1}`;
+const words = (label) => label?.replaceAll("_", " ");
+const cellName = (cell) => `r${cell.row + 1}c${cell.column + 1}`;
 
 export function element(tag, attributes, ...children) {
   const node = document.createElement(tag);
@@ -28,7 +29,7 @@ export class Views {
     const { module } = this.inspection;
     const { level, reasons, notes } = module.severity;
     return [
-      element("h2", {}, module.labels.join(", ") || "Not judged"),
+      element("h2", {}, module.labels.map(words).join(", ") || "Not judged"),
       element("span", { class: `badge ${level}` }, `severity: ${level}`),
       reviewBadge(module),
       element("p", { class: "muted" }, reasons[0]?.measured ?? notes[0]),
@@ -37,9 +38,11 @@ export class Views {
 
   legend() {
     const labels = this.inspection.findings.flatMap((finding) => finding.labels);
+    const hasDoubts = this.inspection.findings.some((f) => f.cells.some((c) => c.needs_review));
     return [...new Set(labels)]
       .filter((label) => this.colours.has(label))
-      .map((label) => element("li", { style: this.tint(label) }, label));
+      .map((label) => element("li", { style: this.tint(label) }, words(label)))
+      .concat(hasDoubts ? element("li", { class: "doubt" }, "needs review") : []);
   }
 
   // The file's picture or one cell's, with its masks as a layer that can be hidden.
@@ -81,7 +84,7 @@ export class Views {
       const judged = cell ?? finding;
       const marks = [this.colours.has(judged.label) && "defect", judged.needs_review && "review"];
       const button = element("button", {
-        title: `${cell ? cellName(cell) : finding.file}: ${judged.label ?? "not judged"}`,
+        title: `${cell ? cellName(cell) : finding.file}: ${words(judged.label) ?? "not judged"}`,
         class: cell?.label ? marks.filter(Boolean).join(" ") : "",
         style: `${this.tint(judged.label)} grid-area: ${cell?.row + 1 || 1}/${cell?.column + 1 || 1}`,
       });
@@ -104,7 +107,7 @@ export class Views {
         element(
           "div",
           { class: "bar", style: `${this.tint(label)} --share: ${100 * share}%` },
-          element("span", {}, label),
+          element("span", {}, words(label)),
           element("b", {}, percent(share)),
           element("i", {}),
         ),
@@ -114,7 +117,7 @@ export class Views {
       element(
         "div",
         { class: "heading" },
-        element("h2", {}, judged.label ?? "Not judged"),
+        element("h2", {}, words(judged.label) ?? "Not judged"),
         element("span", { class: "muted" }, place.filter(Boolean).join(", ")),
         reviewBadge(judged),
       ),
