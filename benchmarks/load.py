@@ -84,7 +84,7 @@ def wait_until(condition: Callable[[], object], seconds: float = 240) -> float:
     while not condition():
         if time.monotonic() - began > seconds:
             raise TimeoutError(f"Still false after {seconds} seconds.")
-        time.sleep(0.1)
+        time.sleep(0.25)
     return round(time.monotonic() - began, 1)
 
 

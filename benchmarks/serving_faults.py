@@ -17,7 +17,7 @@ from serve_apps.settings import Settings
 
 _CLIENTS = 16
 _OVERLOAD_SECONDS = 8
-_EAGER = {"threads": 1, "target": 2, "upscale_seconds": 0, "downscale_seconds": 3}
+_EAGER = {"threads": 1, "target": 0.25, "upscale_seconds": 0, "downscale_seconds": 3}
 
 Tally = Callable[[Sequence[Reply]], dict[str, object]]
 

@@ -16,7 +16,7 @@ from pvdx.model_card import ModelCard
 from tests.serve_apps.conftest import cell
 
 FORMS = [[("image", ("crack", cell(True)))], [("image", ("clean", cell(False)))]]
-EAGER = ("threads=1", "target=1", "upscale_seconds=0", "downscale_seconds=2")
+EAGER = ("threads=1", "target=0.25", "upscale_seconds=0", "downscale_seconds=2")
 
 
 def version(folder, source, name, classes):
