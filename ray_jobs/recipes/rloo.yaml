@@ -12,6 +12,7 @@ cpu:
   steps: 30
   val_prompts: 32
   val_images: 300
+  max_probability_gap: 0.02  # a bfloat16 actor is about 0.005 from the float32 engine
   checkpoint_every: 10
 
 # The roles share one card of 40 GB or more.
