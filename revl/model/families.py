@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -61,6 +62,10 @@ class Family(ABC):
     @abstractmethod
     def positions(self, length: int, image: range) -> NDArray[np.int64]:
         """The rotary position of each token of one sequence, along the last axis."""
+
+    def fitted(self, state: Mapping[str, Tensor], side: int) -> tuple[Any, dict[str, Tensor]]:
+        """The config and weights to export for tiles of `side` pixels."""
+        return deepcopy(self.config), dict(state)
 
 
 class Qwen(Family):
@@ -132,3 +137,13 @@ class Smol(Family):
 
     def positions(self, length: int, image: range) -> NDArray[np.int64]:
         return np.arange(length)[None]
+
+    def fitted(self, state: Mapping[str, Tensor], side: int) -> tuple[Any, dict[str, Tensor]]:
+        """vLLM takes only tiles of the tower's own size, so keep just the positions in use."""
+        config, weights = super().fitted(state, side)
+        vision, name = config.vision_config, f"{self.tower}.embeddings.position_embedding.weight"
+        before, after = vision.image_size // vision.patch_size, side // vision.patch_size
+        used = np.arange(after) * before // after
+        weights[name] = weights[name][(used[:, None] * before + used).ravel().tolist()]
+        vision.image_size = side
+        return config, weights

@@ -243,8 +243,9 @@ class Policy(nn.Module):
                 batch = {f"blank {len(features)}": blank.tile}
             inputs = self.codec.tower_inputs(list(batch.values()))
             inputs = {name: tensor.to(self.device) for name, tensor in inputs.items()}
-            inputs["pixel_values"] = inputs["pixel_values"].to(self.dtype)
-            output = self.family.run_tower(self.part(self.family.tower), inputs)
+            # Pixels stay float32, since SmolVLM works out patch positions in their type.
+            with torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16):
+                output = self.family.run_tower(self.part(self.family.tower), inputs)
             features.update(zip(batch, output.to(self.dtype), strict=True))
         return features
 

@@ -68,9 +68,9 @@ def save_model(
     policy: Policy, state: Mapping[str, Tensor], dtype: torch.dtype, folder: Path
 ) -> None:
     """Write `merged_state` as a folder that plain transformers and vLLM load."""
-    network = policy.network
+    config, state = policy.family.fitted(state, policy.codec.settings.image_size)
     with torch.device("meta"):
-        plain = type(network)._from_config(network.config, dtype=dtype)
+        plain = type(policy.network)._from_config(config, dtype=dtype)
     # SmolVLM's own config names a padding token outside its vocabulary.
     plain.config.pad_token_id = padding = policy.codec.processor.tokenizer.pad_token_id
     plain.generation_config.update(eos_token_id=policy.codec.end, pad_token_id=padding)

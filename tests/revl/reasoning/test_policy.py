@@ -79,6 +79,12 @@ def test_cached_features_spare_the_tower(base):
     torch.testing.assert_close(policy(cached).log_probs, expected)
 
 
+def test_bfloat16_scores_are_near_float32s(base):
+    full, half = (Policy.load(base, CARD, dtype=dtype) for dtype in (torch.float32, torch.bfloat16))
+    rows = mixed_rows(full.codec)
+    torch.testing.assert_close(half(rows).log_probs, full(rows).log_probs, atol=0.1, rtol=0)
+
+
 def test_a_shared_prefix_is_packed_once(base):
     codec = Codec(base, CARD)
     first, second = codec.prompt(noise(0)), codec.prompt(noise(1))
@@ -99,6 +105,7 @@ def test_merged_adapters_load_in_plain_transformers(base, tmp_path):
     save_model(policy, merged_state(policy), torch.float32, tmp_path)
     plain, found = AutoModelForImageTextToText.from_pretrained(tmp_path, output_loading_info=True)
     assert not any(found.values())
+    assert plain.config.vision_config.to_dict().get("image_size", 84) == 84, "as vLLM demands"
     after = plain_log_probs(plain, policy.codec, row)
     torch.testing.assert_close(after, policy([row]).log_probs, atol=1e-4, rtol=0)
     assert (after - before).abs().max() > 0.05
