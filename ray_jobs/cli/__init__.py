@@ -6,7 +6,18 @@ from collections.abc import Callable
 import typer
 
 from pvdx.errors import PvdxError
-from ray_jobs.cli import curate, demo, doctor, evaluate, field, inspect, serve, simulate, train
+from ray_jobs.cli import (
+    curate,
+    demo,
+    doctor,
+    evaluate,
+    field,
+    inspect,
+    serve,
+    simulate,
+    train,
+    tune,
+)
 from ray_jobs.console import results_only, say
 
 app = typer.Typer(
@@ -38,7 +49,7 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
 
 _add("Start", demo.demo, doctor.doctor)
 _add("Data", curate.curate, simulate.simulate, simulate.rationales)
-_add("Models", train.train, evaluate.evaluate, evaluate.ablate)
+_add("Models", train.train, tune.tune, evaluate.evaluate, evaluate.ablate)
 _add("Inspection", inspect.inspect, serve.serve, field.register, field.cells, field.iv)
 
 

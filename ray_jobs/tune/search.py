@@ -162,6 +162,7 @@ def run_trials(
 ) -> None:
     """`keep` gets the journal as soon as a trial has ended."""
     os.environ.setdefault("TUNE_DISABLE_SIGINT_HANDLER", "1")  # it would exit as if all were well
+    os.environ.setdefault("RAY_AIR_NEW_OUTPUT", "0")  # the new output ignores verbose=0
 
     def name(trial: Any) -> str:
         return f"trial-{trial.config['number']:04d}"

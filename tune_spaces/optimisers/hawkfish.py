@@ -11,8 +11,8 @@ from tune_spaces.optimisers.cube import Array, Optimiser, Ticket
 from tune_spaces.optimisers.screening import Screen
 
 ENERGY_DECAY = 1.2
-ROUNDS, MOVES, SURVIVORS = 6, 96, 8
-_LONGEST_STRIDE = 0.3
+ROUNDS, MOVES, SURVIVORS = 11, 64, 8
+_LONGEST_STRIDE, _REACH = 0.3, 3
 _MIN_RESULTS = 3
 
 _thread_pools = cache(ThreadpoolController)
@@ -77,7 +77,7 @@ class HawkFish(Optimiser):
             strides = shortest * (_LONGEST_STRIDE / shortest) ** self.rng.random((MOVES, 1))
             moves = self.cube.snap(self._moves(origin, memory, best, energy, strides))
             tried = np.vstack([tried, moves])
-            promise = np.append(promise, self._screen.promise(moves, energy))
+            promise = np.append(promise, self._screen.promise(moves))
             ranked = tried[np.argsort(-promise, kind="stable")]
             origins = memories = ranked[:SURVIVORS]
             best = ranked[0]
@@ -88,14 +88,14 @@ class HawkFish(Optimiser):
     ) -> Array:
         """Eq. 5, then Eq. 7, then a free Lévy step, without which the best fish could not move."""
         rng, shape = self.rng, origin.shape
-        personal, social, flight = rng.random((3, len(origin), 1)) ** 2
+        personal, social = rng.random((2, len(origin), 1)) ** 2
         alpha, beta = eq.PERSONAL_PULL * personal, eq.GLOBAL_PULL * social
         drawn = eq.attraction(origin, memory, best, alpha, beta)
-        flown = eq.levy_flight(
-            drawn, best, eq.STEP_SIZE * energy * flight, eq.levy_steps(shape, rng)
-        )
+        # One step for all axes keeps the flight on its line, and so in a valley at any angle.
+        steps = _REACH * eq.levy_steps((len(origin), 1), rng)
+        flown = eq.levy_flight(drawn, best, eq.STEP_SIZE * energy, steps)
         # Some moves change every axis, and some only a few.
-        free = rng.random(shape) < rng.uniform(1 / shape[1], 1, (len(origin), 1))
+        free = rng.random(shape) < rng.random((len(origin), 1))
         ordered = flown + free * strides * eq.levy_steps(shape, rng)
 
         # Nothing lies between two categories, so the pulls become chances of copying one.

@@ -1,13 +1,14 @@
 """Which moves are worth an evaluation, going by the results so far."""
 
 import numpy as np
-from scipy.special import erfcx, log_ndtr
+from scipy.special import erfcx
 
 from tune_spaces.optimisers.cube import Array, Cube
-from tune_spaces.optimisers.surrogate import Surrogate
+from tune_spaces.optimisers.surrogate import WARPS, Surrogate
 
 MAX_RESULTS, MAX_UNKNOWN = 128, 32
 """The surrogate sees only those nearest the best, so a suggestion's cost is bounded."""
+_LAST, _GULF = 1e10, 1e4
 
 
 def log_expected_improvement(gain: Array, sd: Array) -> Array:
@@ -19,23 +20,35 @@ def log_expected_improvement(gain: Array, sd: Array) -> Array:
     return np.log(sd) + np.where(z > 8, np.log(np.maximum(z, 8)), tail)
 
 
+def highest_real_value(values: Array) -> float:
+    """Trainables often report a failure as a huge number, which leaves a gulf below it."""
+    distinct = np.unique(values[np.isfinite(values)])
+    upper = distinct[len(distinct) // 2 :]
+    gulfs = np.flatnonzero(np.diff(upper) / _GULF > upper[:-1] - distinct[0])
+    return float(upper[gulfs[0] if len(gulfs) else -1])
+
+
 class Screen:
     """Failures have a model of their own: given a bad value, one that struck by chance would
     spoil the place where it struck."""
 
     def __init__(self, cube: Cube) -> None:
-        self._value, self._failure = Surrogate(cube), Surrogate(cube)
+        # A fit that has settled on one warp seldom leaves it, so plain values keep their own.
+        self._rivals = Surrogate(cube), Surrogate(cube, WARPS)
+        self._failure = Surrogate(cube)
         self._cube = cube
 
     def update(self, points: Array, values: Array, pending: Array) -> Array:
         """Returns the point that looks best once noise is allowed for."""
-        failed = np.isinf(values)
+        failed = values > highest_real_value(values)
         centre = points[values.argmin()]
         scored = np.flatnonzero(~failed)
         scored = scored[self._nearest(points[scored], centre, MAX_RESULTS)]
         unknown = np.vstack([pending, points[failed]])
         chosen = self._nearest(unknown, centre, MAX_UNKNOWN)
-        self._value.fit(points[scored], values[scored], unknown[chosen])
+        for rival in self._rivals:
+            rival.fit(points[scored], values[scored], unknown[chosen])
+        self._value = max(self._rivals, key=lambda rival: rival.log_likelihood)
         results, awaited = np.split(self._value.fitted, [len(scored)])
         self._to_beat = awaited[chosen < len(pending)].min(initial=results.min())
 
@@ -43,17 +56,16 @@ class Screen:
         self._risky = 0 < failed[near].mean() < 1
         if self._risky:
             self._failure.fit(points[near], failed[near].astype(float), points[:0])
-            safe, lost = self._failure.targets.min(), self._failure.targets.max()
-            self._too_risky = max((safe + lost) / 2, lost / 4)
+            self._even_odds = (self._failure.targets.min() + self._failure.targets.max()) / 2
         return points[scored[results.argmin()]]
 
-    def promise(self, moves: Array, boldness: float) -> Array:
-        """The log of each move's expected improvement, times its chance of being safe."""
+    def promise(self, moves: Array) -> Array:
+        """The log of each move's expected improvement. Those likely to fail come last."""
         mean, sd = self._value.predict(moves)
-        promise = log_expected_improvement(self._to_beat - mean, boldness * sd)
+        promise = log_expected_improvement(self._to_beat - mean, sd)
         if self._risky:
             risk, doubt = self._failure.predict(moves)
-            promise += 4 * log_ndtr((self._too_risky - risk) / doubt)
+            promise -= _LAST * (risk + doubt / 2 > self._even_odds)
         return promise
 
     def _nearest(self, points: Array, centre: Array, count: int) -> np.ndarray:

@@ -4,6 +4,7 @@ Its kernel adds a quadratic trend, a smooth term, a rough term and noise, with o
 axis. Their weights, and the warp of the values, are those under which the results are likeliest.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,23 +16,25 @@ from tune_spaces.optimisers.cube import Array, Cube
 
 # Logarithms of: the linear, quadratic, smooth, rough and noise variances, and how many times
 # shorter the rough term is than the smooth one. Each has a normal prior, and bounds.
-_PRIOR_MEAN = np.array([-1.0, -1.0, 0.0, -4.0, -6.0, 1.8])
-_PRIOR_SD = np.array([2.5, 2.5, 2.5, 4.0, 4.0, 0.7])
+_PRIOR_MEAN = np.array([-1.0, -1.0, 0.0, -5.0, -3.0, 1.5])
+_PRIOR_SD = np.array([2.5, 2.5, 2.5, 3.0, 3.0, 0.5])
 _LOWEST = np.array([-12.0, -12.0, -16.0, -20.0, -20.0, 0.7])
-_HIGHEST = np.array([6.0, 6.0, 6.0, 2.0, 1.0, 4.0])
+_HIGHEST = np.array([6.0, 6.0, 6.0, 2.0, 1.0, 3.0])
 _LOG_LENGTH, _COMMON_SD, _OWN_SD, _LENGTH_REACH = -0.7, 0.8, 0.7, 3.5
-_FIT_STEPS = 4
-_WARPS = [(1.0, 1.0), (2.0, 0.3), (2.0, 1.5), (-1.0, 1.0)] + [
-    (power, shift) for power in (0.0, 0.25, 0.5, 0.75) for shift in (0.02, 0.15, 1.0)
-]
+_FIT_STEPS = 3
+
+Warps = Sequence[tuple[float, float]]
+"""Box-Cox powers, each with a shift in units of the median's distance from the best value."""
+UNWARPED: Warps = [(1, 1)]
+WARPS: Warps = [(2, 0.3), (2, 1.5), (0.75, 0.3), (0.5, 0.3), (0.5, 1), (0, 0.3), (0, 1), (-1, 1)]
 
 
-def box_cox(values: Array) -> tuple[Array, Array]:
+def box_cox(values: Array, warps: Warps) -> tuple[Array, Array]:
     """Standardised values under each warp, in columns, and the log of each warp's Jacobian."""
     above = values / max(np.abs(values).max(), 1e-300)
     above -= above.min()
     typical = np.median(above[above > 0]) if above.any() else 1.0
-    power, shift = np.transpose(_WARPS)
+    power, shift = np.transpose(warps)
     logs = np.log(np.minimum(above, 1e9 * typical)[:, None] / typical + shift)
     warped = np.where(power == 0, logs, np.expm1(power * logs) / np.where(power == 0, 1, power))
     spread = np.maximum(warped.std(axis=0), 1e-12)
@@ -100,8 +103,8 @@ class _Kernel:
 class Surrogate:
     """Predictions are in warped, standardised units."""
 
-    def __init__(self, cube: Cube) -> None:
-        self.cube = cube
+    def __init__(self, cube: Cube, warps: Warps = UNWARPED) -> None:
+        self.cube, self._warps = cube, warps
         self._logs = np.append(_PRIOR_MEAN, np.full(cube.size, _LOG_LENGTH))
         self._strides = np.full_like(self._logs, 0.3)
         self._signs = np.zeros_like(self._logs)
@@ -109,12 +112,14 @@ class Surrogate:
     def fit(self, points: Array, values: Array, unknown: Array) -> None:
         """`unknown` points are taken to score as predicted, so that no doubt is left at them."""
         self._frame = _Frame.around(self.cube, points)
-        warps, jacobians = box_cox(values)
+        warps, jacobians = box_cox(values, self._warps)
         for _ in range(_FIT_STEPS):
             placed = self._place(points)
             kernel, whitener = self._factor(placed)
             misfit = np.maximum(((whitener @ warps) ** 2).sum(axis=0), 1e-300)
-            self.targets = warps[:, (jacobians - len(values) / 2 * np.log(misfit)).argmax()]
+            likelihoods = jacobians - len(values) / 2 * np.log(misfit)
+            self.targets = warps[:, likelihoods.argmax()]
+            self.log_likelihood = likelihoods.max() + np.log(whitener.diagonal()).sum()
             self._climb(self._gradient(kernel, whitener, placed))
 
         self._known = self._place(np.vstack([points, unknown]))

@@ -1,0 +1,135 @@
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+from pvdx.errors import PvdxError
+from pvdx.storage import Location
+from ray_jobs.cli.tune import Searcher
+from ray_jobs.recipe import BUILT_IN, load_recipe
+from ray_jobs.train import seg
+from ray_jobs.tune.job import JOURNAL
+from ray_jobs.tune.journal import Journal
+from ray_jobs.tune.plan import Recipe, space_for, untuned
+from ray_jobs.tune.search import Halving, JournalSearch
+from ray_jobs.tune.trial import objective
+from tests.seg.tiny import MODEL, outlined
+from tune_spaces import files
+from tune_spaces.optimisers import OPTIMISERS
+
+CPU = load_recipe(Recipe, "seg", "cpu")
+
+
+def test_eq8():
+    assert objective(mask_loss=0.4, mean_ap=0.75, lambda1=0.5, lambda2=2) == pytest.approx(0.7)
+
+
+def test_the_command_offers_every_optimiser():
+    assert set(Searcher) == set(OPTIMISERS)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("space", files.BUILT_IN)
+def test_built_in_spaces_hold_the_built_in_recipes(name, space):
+    recipe = load_recipe(Recipe, "seg", name)
+    searched = space_for(recipe, files.read_space(space), space, ("el", "ir", "rgb"))
+    start = untuned(recipe, searched)
+    nearest = recipe.changed(searched.decode(searched.encode(start)))
+    assert nearest.lr == pytest.approx(recipe.lr)
+    assert nearest.model.anchor_ratios == recipe.model.anchor_ratios
+    assert recipe.search.workers.gpus == (0 if name == "cpu" else 0.5)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("rate: {log: [0.1, 1]}", "rate: unknown key"),
+        ("model: {nms_iou: {uniform: [0.5, 2]}}", "nms_iou"),
+        ("steps: {integer: [1, 9]}", "steps cannot be searched"),
+        ("lr: 0.1", "nothing to search"),
+    ],
+)
+def test_a_space_that_cannot_work_is_refused_before_any_trial(text, message):
+    with pytest.raises(PvdxError, match=message):
+        space_for(CPU, yaml.safe_load(text), "file", ("el",))
+
+
+def journal_search(name, journal):
+    space = space_for(CPU, files.read_space("paper"), "paper", ("el", "ir"))
+    optimiser = OPTIMISERS[name](space.cube, 45, 0)
+    return JournalSearch(
+        journal, optimiser, space, untuned(CPU, space), [2, 6], trials=45, seconds=999
+    )
+
+
+def finish(search, trial_id, config):
+    scores = {"objective": config["changes"]["lr"], "map": 0, "ap50": 0, "mask_loss": 0}
+    search.on_trial_result(trial_id, {**scores, "step": 2})
+    search.on_trial_complete(trial_id, {**scores, "step": 6})
+    return config
+
+
+@pytest.mark.parametrize("name", OPTIMISERS)
+def test_a_search_cut_mid_generation_goes_on_as_an_unbroken_one(name):
+    unbroken = journal_search(name, Journal())
+    for n in range(20):
+        finish(unbroken, n, unbroken.suggest(n))
+    flying = unbroken.suggest("flying")
+    finish(unbroken, "last", unbroken.suggest("last"))
+    resumed = journal_search(name, Journal.from_json(unbroken.journal.model_dump_json(), "file"))
+    assert resumed.suggest("flying") == flying
+    for search in (unbroken, resumed):
+        finish(search, "flying", flying)
+        for n in range(22, 45):
+            finish(search, n, search.suggest(n))
+        assert search.spent
+    assert resumed.journal.trials == unbroken.journal.trials
+
+
+@pytest.mark.parametrize(("number", "decision"), [(5, "STOP"), (0, "CONTINUE")])
+def test_asha_remembers_earlier_trials_and_spares_the_untuned_recipe(number, decision):
+    search = journal_search("random", Journal())
+    finish(search, "a", search.suggest("a"))
+    asha, trial = (
+        Halving(search.journal, [2, 6]),
+        SimpleNamespace(trial_id="b", config={"number": number}),
+    )
+    asha.on_trial_add(None, trial)
+    assert asha.on_trial_result(None, trial, {"step": 2, "objective": 9}) == decision
+
+
+def test_a_search_stops_on_a_full_disk_resumes_and_gives_a_recipe(
+    cluster, pvdx, tiny_dataset, tmp_path, monkeypatch
+):
+    data, out = outlined(tiny_dataset, tmp_path / "data").location, tmp_path / "out"
+    settings = {"model": MODEL, "size": 64, "tile": 64, "lr": 1e-7}
+    (recipe := tmp_path / "recipe.yaml").write_text(yaml.safe_dump(settings))
+    (space := tmp_path / "space.yaml").write_text("lr: {log: [0.003, 0.02]}")
+    command = ["tune", "--data", data, "--out", out, "--recipe", recipe, "--space", space]
+    command += ["--trials", 4, "search.steps=9", "search.val_images=6", "search.workers.count=1"]
+    write, saved = Location.write_text, []
+
+    def fill_up(file, text):
+        if file.key.endswith(JOURNAL):
+            if len(saved) == 2:
+                raise OSError(28, "No space left on device")
+            saved.append(Journal.from_json(text, file))
+        write(file, text)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Location, "write_text", fill_up)
+        cut = pvdx(*command)
+    assert (cut.code, "No space left" in cut.stderr) == (1, True)
+
+    found = pvdx(*command, "--json").json
+    journal = Journal.from_json((out / JOURNAL).read_bytes(), "file")
+    assert journal.ended[:2] == saved[-1].ended
+    assert found["trials"] == len(journal.ended) == 4
+    assert found["objective"] < found["untuned"]
+    tuned = load_recipe(seg.Recipe, "seg", found["recipe"])
+    assert (tuned.lr, tuned.model.width) == (found["changes"]["lr"], MODEL["width"])
+    assert f"Trial {found['best_trial']} did best" in Path(found["page"]).read_text()
+    assert list(out.glob("tensorboard/trial-0003*/events.*"))
+    assert pvdx(*command, "--json").json == found
+    assert "searcher was hfoa, now tpe" in pvdx(*command, "--searcher", "tpe").stderr
