@@ -12,7 +12,7 @@ from scipy.stats import ttest_rel
 from typer import Option
 
 from benchmarks.search_functions import CONDITIONS, FUNCTIONS, Problem
-from tune_spaces.optimisers import OPTIMISERS, HawkFish, Ticket
+from tune_spaces.optimisers import OPTIMISERS, HawkFish, Optimiser, Ticket
 from tune_spaces.optimisers.cube import Array
 
 
@@ -29,7 +29,7 @@ class ScreenedRandom(HawkFish):
         return np.where(self.cube.ordered, stepped, redrawn)
 
 
-SIDES = {**OPTIMISERS, "control": ScreenedRandom}
+SIDES: dict[str, type[Optimiser]] = {**OPTIMISERS, "control": ScreenedRandom}
 
 
 def run(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import special_ortho_group
 
-from tune_spaces.optimisers import Axis, Cube, Optimiser
+from tune_spaces.optimisers import Axis, Cube, Optimiser, Ticket
 from tune_spaces.optimisers.cube import Array
 
 _CATEGORIES, _CHOICES = 2, 4
@@ -85,7 +85,7 @@ class Problem:
 
     def solve(self, optimiser: Optimiser, evaluations: int) -> float:
         """The true value of the point that scored best. Trials in flight end in a random order."""
-        rng, flying, results = np.random.default_rng([self.seed, 2]), [], []
+        rng, flying, results = np.random.default_rng([self.seed, 2]), list[Ticket](), []
         while True:
             room = len(flying) < self.condition.in_flight and optimiser.asked < evaluations
             if room and (ticket := optimiser.ask()):

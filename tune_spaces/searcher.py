@@ -112,7 +112,7 @@ class HawkFishSearch(Searcher):
         return dict(vars(self))
 
     def set_state(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
 
     def save(self, checkpoint_path: str) -> None:
         Path(checkpoint_path).write_bytes(cloudpickle.dumps(self.get_state()))

@@ -31,6 +31,10 @@ class SegTrial(Trainable):
         self._loaded: tuple[object, TrainingData] | None = None
         self.reset_config(config)
 
+    def __repr__(self) -> str:
+        """The actor's name in the dashboard, where its class is one that Tune derives."""
+        return "SegTrial"
+
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self._changes = new_config["changes"]
         self._trainer: Trainer | None = None

@@ -60,7 +60,7 @@ class _Optuna(Optimiser):
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         sampler = getattr(optuna.samplers, self.SAMPLER)(seed=int(self.rng.integers(2**31)))
         self._study = optuna.create_study(sampler=sampler)
-        self._distributions = {
+        self._distributions: dict[str, Any] = {
             str(n): FloatDistribution(0, 1)
             if axis.ordered or not axis.edges
             else CategoricalDistribution([(a + b) / 2 for a, b in pairwise(axis.edges)])

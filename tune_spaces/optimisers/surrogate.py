@@ -87,7 +87,7 @@ class _Kernel:
             self.smooth * (1 + self.near + self.near**2 / 3) * self.near_decay,  # Matérn 5/2
             self.rough * (1 + self.far) * self.far_decay,  # Matérn 3/2
         )
-        self.matrix = sum(self.terms, start=np.float64(1))
+        self.matrix: Array = sum(self.terms[1:], start=1 + self.terms[0])
 
     def gradient(self, pull: Array, points: Array) -> tuple[Array, float, Array]:
         """Of sum(pull * matrix), by the logs of the variances, the ratio and each length."""
