@@ -19,16 +19,18 @@ from ray_jobs.inspect import inspect
 from ray_jobs.rationales import write_rationales
 from ray_jobs.simulate import simulate
 from ray_jobs.train.launch import launch
+from ray_jobs.tune.job import tune
 from revl.evaluation.classifiers import Plan
 from serve_apps.models import read_cards
 
 # Changes to each job's `cpu` recipe.
 _CHANGES = {
-    "screen": ("epochs=2", "size=192"),
+    "screen": ("epochs=3", "size=192"),
     "rsft": ("zero3=true", "workers.cpus=2"),
     "seg": (),
-    "rloo": ("steps=3", "val_prompts=6", "val_images=40"),
-    "ppo": ("steps=3", "val_prompts=6", "val_images=100"),
+    "rloo": ("steps=2", "val_prompts=2", "val_images=8"),
+    "ppo": ("steps=2", "prompts=4", "val_prompts=2", "val_images=40"),
+    "tune": ("search.steps=24", "search.val_images=16"),
 }
 _TITLES = {
     "screen": "Screen",
@@ -94,7 +96,19 @@ def _train(job: str, data: Location, start_from: str | None = None) -> str:
 
 
 def _tune(data: Location, out: Location) -> None:
-    raise NotImplementedError
+    _stage(
+        "tune",
+        "--data",
+        data,
+        "--out",
+        out,
+        "--trials",
+        _TRIALS,
+        "--recipe",
+        "cpu",
+        *_CHANGES["tune"],
+    )
+    tune(str(data), str(out), trials=_TRIALS, recipe="cpu", overrides=_CHANGES["tune"])
 
 
 def _evaluate(runs: Sequence[str], data: Location, out: Location) -> Evaluation:
