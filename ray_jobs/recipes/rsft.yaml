@@ -4,7 +4,7 @@ cpu:
   workers: {count: 1, cpus: 1}
   image_size: 192
   tower_layers: 4
-  align_images: 560
+  align_images: 1000
   vision: connector
   lora_rank: 16
   augmentations: 0
@@ -12,6 +12,7 @@ cpu:
   batch_size: 5
   rationale_share: 0.2
   look_weight: 4
+  opening_weight: 10
   micro_tokens: 1024
   steps: 60
   checkpoint_every: 20

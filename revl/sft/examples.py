@@ -17,6 +17,8 @@ from revl.prompts import Codec, Prompt, Tokens
 from revl.sft.recipe import SftRecipe
 from revl.views import VIEWS, view, view_box
 
+_OPENING_TOKENS = 3
+
 
 @dataclass(frozen=True)
 class Example:
@@ -34,6 +36,7 @@ def example(
     response: Response | None,
     look_weight: float = 1,
     lines: int = len(LAYOUT),
+    opening_weight: float = 1,
 ) -> Example:
     """Trains the first look and the first `lines` of `response`, if there is one."""
     settings, index = codec.settings, codec.card.taxonomy.names.index(label)
@@ -41,9 +44,10 @@ def example(
     if settings.first_look:
         parts.append(((codec.looks[index],), look_weight if settings.reasons else 1))
     pieces, whole = response.pieces() if response else [], lines == len(LAYOUT)
-    for piece in pieces if whole else pieces[: 2 * lines]:
+    for number, piece in enumerate(pieces if whole else pieces[: 2 * lines]):
         inserted = piece.kind == "percentages" and settings.first_look
-        parts.append((codec.encode(piece.text), 0 if inserted else 1))
+        encoded, opening = codec.encode(piece.text), _OPENING_TOKENS if number == 1 else 0
+        parts += [(encoded[:opening], opening_weight), (encoded[opening:], 0 if inserted else 1)]
     if (response and whole) or not settings.reasons:
         parts.append(((codec.end,), 1))
     tokens = tuple(token for part, _ in parts for token in part)
@@ -123,4 +127,6 @@ class Examples:
             change = Augmentation.draw(rng, taxonomy[label].flips, recipe.method)
         response = self._rationales[sample.id].response(change) if lines else None
         picture = Picture(change.image(picture.pixels), picture.modality)
-        return example(codec, picture, label, response, recipe.look_weight, lines)
+        return example(
+            codec, picture, label, response, recipe.look_weight, lines, recipe.opening_weight
+        )

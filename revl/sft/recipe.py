@@ -26,6 +26,8 @@ class SftRecipe(Tuning):
     balance: Balance = Balance()
     rationale_share: float = Field(1, gt=0, le=1)
     """Of each batch that is trained on a whole response. The rest stop within four steps."""
+    opening_weight: float = Field(1, gt=0)
+    """Of the rationale's first words, where it either follows the first look or leaves it."""
     look_weight: float = Field(20, gt=0)
     """How many tokens of rationale the first look counts for."""
 
