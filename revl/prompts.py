@@ -24,7 +24,11 @@ Tokens = tuple[int, ...]
 LOOKS = string.ascii_uppercase + string.ascii_lowercase
 """The first look names a class by its letter, which is one token in any vocabulary."""
 
-_IMAGES = {"el": "electroluminescence image", "ir": "thermal image", "rgb": "photograph"}
+_IMAGES: dict[Modality, str] = {
+    "el": "electroluminescence image",
+    "ir": "thermal image",
+    "rgb": "photograph",
+}
 
 
 @dataclass(frozen=True, eq=False)

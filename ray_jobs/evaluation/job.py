@@ -85,7 +85,7 @@ def near_a_gpu(work: Callable[..., T], *arguments: object) -> T:
     """A submitted job's driver runs on the head, which seldom has a GPU."""
     if os.environ.get("RAY_ADDRESS") and cluster.default_recipe() == "gpu":
         with cluster.connect():
-            return ray.get(ray.remote(num_gpus=1)(work).remote(*arguments))  # type: ignore[no-any-return]
+            return ray.get(ray.remote(num_gpus=1)(work).remote(*arguments))
     return work(*arguments)
 
 

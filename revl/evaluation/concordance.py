@@ -53,7 +53,7 @@ def concordance(
     def embed(text: str) -> torch.Tensor:
         tokens = tokenizer(text.replace("_", " "), truncation=True, return_tensors="pt")
         states = encoder(tokens["input_ids"], output_hidden_states=True).hidden_states
-        return states[_LAYER][0, 1:-1]  # type: ignore[no-any-return]
+        return states[_LAYER][0, 1:-1]
 
     means = {}
     for field in FIELDS:
