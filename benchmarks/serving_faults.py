@@ -33,7 +33,7 @@ def run(
         each.module.module: each.findings[0].probabilities
         for each in build_inspector([model]).inspect(modules)
     }
-    forms = [[("image", file)] for file in cells.items()]
+    forms: list[Form] = [[("image", file)] for file in cells.items()]
 
     def is_right(reply: Reply) -> bool:
         wanted, got = expected[reply.form[0][1][0]], reply.json["probabilities"]
@@ -54,7 +54,7 @@ def run(
         return {"scaling": _scaling(load, forms, tally), "overload": _overload(load, forms, tally)}
 
 
-def _scaling(load: Load, forms: Sequence[Form], tally: Tally) -> dict[str, object]:
+def _scaling(load: Load, forms: list[Form], tally: Tally) -> dict[str, object]:
     def until_there_are(count: int) -> float:
         return wait_until(lambda: load.replicas("screen") == count)
 
@@ -68,7 +68,7 @@ def _scaling(load: Load, forms: Sequence[Form], tally: Tally) -> dict[str, objec
     return times | {"2_to_0_seconds": until_there_are(0)} | tally(replies)
 
 
-def _overload(load: Load, forms: Sequence[Form], tally: Tally) -> dict[str, object]:
+def _overload(load: Load, forms: list[Form], tally: Tally) -> dict[str, object]:
     """Ten times as many clients as the queue has places, none of which ever pauses."""
     with load.meanwhile(cycle(forms), _CLIENTS):
         wait_until(lambda: load.replicas("screen") == 2)
@@ -88,7 +88,7 @@ def _overload(load: Load, forms: Sequence[Form], tally: Tally) -> dict[str, obje
     }
 
 
-def _long_run(load: Load, forms: Sequence[Form], requests: int, tally: Tally) -> dict[str, object]:
+def _long_run(load: Load, forms: list[Form], requests: int, tally: Tally) -> dict[str, object]:
     load.send(forms * 8, _CLIENTS)
     memory, replies = [_megabytes()], []
     for _ in range(5):

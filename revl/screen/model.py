@@ -8,9 +8,11 @@ import numpy as np
 import timm
 import torch
 from numpy.typing import NDArray
+from safetensors import SafetensorError
 from safetensors.torch import load_file
 
 from pvdx.domain import Picture
+from pvdx.errors import PvdxError
 from pvdx.images.preprocess import Preprocessing, resize
 from pvdx.inspection.models import Opinion
 from pvdx.model_card import ModelCard
@@ -54,7 +56,10 @@ class Screen:
         card = ModelCard.read(folder)
         with torch.device("meta"):
             network = ScreenSettings.parse(card.settings, folder).network(len(card.taxonomy.names))
-        network.load_state_dict(load_file(folder / WEIGHTS), assign=True)
+        try:
+            network.load_state_dict(load_file(folder / WEIGHTS), assign=True)
+        except (OSError, SafetensorError, RuntimeError):
+            raise PvdxError(f"{folder / WEIGHTS} is missing or damaged. Copy it again.") from None
         network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         return cls(network.eval(), card)
 
