@@ -89,7 +89,7 @@ def test_the_manual_leads_from_labels_in_a_bucket_to_a_live_endpoint(head, s3, t
     for number in range(60):
         label = ("clean", "crack")[number % 2]
         bucket.put_object(Key=f"labels/{label}/{number}.png", Body=cell(number % 2, seed=number))
-    bucket.put_object(Key="recipe.yaml", Body=yaml.safe_dump(TINY | {"checkpoint_every": 20}))
+    bucket.put_object(Key="recipe.yaml", Body=yaml.safe_dump(TINY | {"checkpoint_every": 15}))
     bucket.put_object(Key="survey/cell.png", Body=(new := cell(True, seed=99)))
     (tmp_path / "survey").mkdir()
     (tmp_path / "survey/cell.png").write_bytes(new)
@@ -115,7 +115,9 @@ def test_the_manual_leads_from_labels_in_a_bucket_to_a_live_endpoint(head, s3, t
     batch = json.loads(stored["report/findings.jsonl"])
     served = json.loads((tmp_path / "finding.json").read_text())
     assert served["label"] == "crack"
-    assert served == batch | {"probabilities": pytest.approx(batch["probabilities"], abs=1e-4)}
+    assert batch["file"] == f"{store}/survey/cell.png"
+    probabilities = pytest.approx(batch["probabilities"], abs=1e-4)
+    assert served == batch | {"file": "cell.png", "probabilities": probabilities}
     secret = KEYS["aws_secret_access_key"]
     assert secret not in done.stdout
     assert not any(secret.encode() in data for data in stored.values())

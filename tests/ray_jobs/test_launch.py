@@ -70,6 +70,8 @@ def test_ctrl_c_leaves_no_process_and_nothing_in_the_home(tiny_dataset, tmp_path
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
+        # A shell's background jobs, and so their children, ignore Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     try:
         deadline = time.monotonic() + 300
