@@ -131,7 +131,11 @@ class Arbiter:
         both = screened and reasoned
         threshold = self.policy.review_below if both else self.card.calibration.review_below
         if not doubt and not probabilities[final.label] >= threshold:
-            notes.append(f"Confidence is below the review threshold of {threshold:.0%}.")
+            notes.append(
+                f"Confidence is below the review threshold of {threshold:.0%}."
+                if threshold < 1
+                else "Validation did not show the model sure enough to pass any image unchecked."
+            )
         return Verdict(
             label=final.label,
             probabilities=probabilities,
