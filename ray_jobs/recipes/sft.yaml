@@ -4,7 +4,7 @@ cpu:
   workers: {count: 1, cpus: 1}
   image_size: 192
   tower_layers: 4
-  align_images: 560
+  align_images: 1000
   vision: connector
   lora_rank: 16
   augmentations: 0

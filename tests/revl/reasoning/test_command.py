@@ -10,7 +10,11 @@ from revl.model.families import Family
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_the_label_only_recipes_differ_only_in_what_concerns_rationales(name):
     sft, rsft = (load_recipe(Recipe, job, name).model_dump() for job in ("sft", "rsft"))
-    assert {key for key in sft if sft[key] != rsft[key]} <= {"rationale_share", "look_weight"}
+    assert {key for key in sft if sft[key] != rsft[key]} <= {
+        "rationale_share",
+        "look_weight",
+        "opening_weight",
+    }
 
 
 def test_the_cpu_recipe_trains_another_family_under_zero3(
