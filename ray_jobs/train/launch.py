@@ -1,4 +1,4 @@
-"""Starting a training job: its run folder, its progress, and its Ray Train workers."""
+"""Starting a training job: its recipe, its run folder and its progress."""
 
 import hashlib
 import importlib
@@ -18,9 +18,6 @@ from pvdx.storage import Location
 from ray_jobs import cluster
 from ray_jobs.console import progress, say
 from ray_jobs.recipe import load_recipe
-from ray_jobs.train.workers import on_workers
-
-__all__ = ["launch", "on_workers"]
 
 
 def launch(
