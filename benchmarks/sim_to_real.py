@@ -17,6 +17,7 @@ from pvdx.data.dataset import Dataset, Sample
 from pvdx.images.preprocess import grey, resize
 from pvdx.pretrained import pretrained
 from pvdx.simulate import Simulation, clean_cells
+from seg.model.detector import mixed_precision
 
 # "No crack" need not be clean, in the real labels either.
 _MIX = ("crack", "crack", "finger", "crack", "crack", "thick_line", "crack", "black_core")
@@ -88,7 +89,7 @@ def _score(network: nn.Module, sample: Sample) -> float:
 
 def _logits(network: nn.Module, images: torch.Tensor) -> torch.Tensor:
     inputs = images.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last)
-    with torch.autocast("cpu", torch.bfloat16, enabled=torch.cpu._is_avx512_bf16_supported()):
+    with mixed_precision("cpu"):
         return network(inputs).float()
 
 

@@ -1,5 +1,6 @@
 """One path type for local disks and object storage."""
 
+import errno
 import os
 import re
 import shutil
@@ -18,6 +19,7 @@ from pyarrow import ArrowException, fs
 from pvdx.errors import PvdxError
 
 _URI = re.compile(r"(?P<bucket>[a-z][a-z0-9+]*://[^/?]*)(?P<key>[^?]*)(?P<options>\?.*)?")
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 @cache
@@ -139,6 +141,12 @@ class Location:
                     (self / name)._upload(draft / name)
             else:
                 self._upload(draft)
+        except Exception as error:
+            # torch and safetensors report a full disk in errors of their own.
+            for code in _NO_ROOM:
+                if os.strerror(code) in f"{error} {error.__context__}":
+                    raise OSError(code, os.strerror(code), str(self)) from None
+            raise
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 

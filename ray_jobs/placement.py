@@ -65,5 +65,5 @@ def _no_room(layout: Layout) -> PvdxError:
     return PvdxError(
         f"No room came free in time for {describe_layout(layout)}.\n"
         f"The cluster has {describe_nodes(Capacity.of_cluster().nodes)}.\n"
-        "See `ray status` for other jobs and nodes that failed to start, or raise wait_seconds."
+        "See `ray status` for other jobs and for nodes that failed to start."
     )

@@ -23,6 +23,8 @@ from serve_apps.models import best_device, load_model
 
 # Each job, and the job whose model it starts from.
 _JOBS = {"sft": None, "rsft": None, "rloo": "rsft", "ppo": "rloo"}
+# The regimes concern the tower. In both, the connector learns to speak for it.
+_VISION = {"frozen": "connector", "unfrozen": "unfrozen"}
 _STAGES = {
     "SFT": ("sft", 1),
     "RSFT": ("rsft", 1),
@@ -67,7 +69,7 @@ def ablate(
             runs = {job: str(target / f"{regime}-{seed}/{job}") for job in _JOBS}
             for job, parent in _JOBS.items():
                 # Text alone reaches no vision weight.
-                vision = [] if job == "rloo" else [f"vision={regime}"]
+                vision = [] if job == "rloo" else [f"vision={_VISION[regime]}"]
                 settings = [*changes[job], *vision, f"seed={seed}"]
                 start = runs[parent] if parent else None
                 launch(job, data, runs[job], start_from=start, recipe=recipe, overrides=settings)

@@ -22,7 +22,7 @@ from ray_jobs.console import progress, say
 from ray_jobs.placement import find_room
 from ray_jobs.recipe import BUILT_IN, Workers, load_recipe
 from ray_jobs.train.launch import launch, pin
-from ray_jobs.tune.journal import UNTUNED, Journal
+from ray_jobs.tune.journal import FILE, UNTUNED, Journal
 from ray_jobs.tune.page import search_page
 from ray_jobs.tune.plan import Recipe, space_for, untuned
 from ray_jobs.tune.search import JournalSearch, run_trials
@@ -30,7 +30,6 @@ from ray_jobs.tune.trial import SegTrial
 from tune_spaces.files import read_space
 from tune_spaces.optimisers import OPTIMISERS
 
-JOURNAL = "checkpoints/trials.json"
 USUAL_TRIALS = 40
 _MAX_AT_ONCE, _WAIT_SECONDS = 8, 1800
 
@@ -81,9 +80,8 @@ def tune(
 
     with claim(run, "tune"), ExitStack() as connection:
         pin(run, settings.model_dump(mode="json", exclude={"search": {"workers"}}), inputs)
-        file = run / JOURNAL
         search = JournalSearch(
-            Journal.from_json(file.read_bytes(), file) if file.is_file() else Journal(),
+            Journal.latest(run),
             OPTIMISERS[searcher](
                 searched.cube, trials or USUAL_TRIALS, seed, [searched.encode(start)]
             ),
@@ -97,7 +95,8 @@ def tune(
             os.environ.setdefault("RAY_CHDIR_TO_TRIAL_DIR", "0")  # recipes may name relative paths
             _connect(connection, dashboard)
             _search(search, settings, dataset, run, trials)
-        journal = search.journal
+        journal, file = search.journal, run / FILE
+        file.write_text(journal.model_dump_json())
         if not (best := journal.best):
             raise PvdxError(f"Every trial diverged or failed; see {file}. Try a lower lr.")
         tuned, page = run / "best.yaml", run / "search.html"
@@ -148,7 +147,7 @@ def _search(
     with progress("tune") as show:
 
         def keep(journal: Journal) -> None:
-            (run / JOURNAL).write_text(journal.model_dump_json())
+            journal.save(run)
             best = journal.best
             note = f"best objective {best.scores[-1].objective:.4f}" if best else ""
             show(len(journal.ended), trials or len(journal.trials), note)

@@ -1,11 +1,15 @@
 """What a search has done. Replaying it puts a new optimiser where the last one was."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import JsonValue
 
+from pvdx.runs.checkpoints import Checkpoints
 from pvdx.schema import Strict, Versioned
+from pvdx.storage import Location
 
+FILE = "trials.json"
+_WRITER = "search"
 UNTUNED = 0
 """The number of the trial that runs the recipe as it is."""
 
@@ -39,6 +43,19 @@ class Journal(Versioned):
     """Trial numbers: each appears when it is suggested, and again when it ends."""
     seconds: float = 0
 
+    @classmethod
+    def latest(cls, run: Location) -> Self:
+        """The newest that is whole."""
+        checkpoints = _checkpoints(run)
+        if (ended := checkpoints.latest()) is None:
+            return cls()
+        with checkpoints.loading(ended, _WRITER) as folder:
+            return cls.from_json((folder / FILE).read_bytes(), checkpoints.folder)
+
+    def save(self, run: Location) -> None:
+        with _checkpoints(run).saving(len(self.ended), _WRITER) as folder:
+            (folder / FILE).write_text(self.model_dump_json(), encoding="utf-8")
+
     @property
     def ended(self) -> list[Trial]:
         return [trial for trial in self.trials if trial.status != "running"]
@@ -48,3 +65,7 @@ class Journal(Versioned):
         """Of those that ran to the end: scores at different steps do not compare."""
         complete = [trial for trial in self.trials if trial.status == "complete"]
         return min(complete, key=lambda trial: trial.scores[-1].objective, default=None)
+
+
+def _checkpoints(run: Location) -> Checkpoints:
+    return Checkpoints(run / "checkpoints", (_WRITER,))

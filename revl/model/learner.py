@@ -151,11 +151,8 @@ class Zero3Learner:
 
 
 def _write(state: dict[str, Any], path: Path) -> None:
-    with path.open("wb") as file:
-        try:
-            torch.save(state, file)
-        except RuntimeError as error:
-            raise error.__context__ or error from None  # a full disk hides behind torch's error
+    with path.open("wb") as file:  # given a path, torch would not say why a write failed
+        torch.save(state, file)
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -5,10 +5,8 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from pvdx.errors import PvdxError
 from revl.model.policy import Policy
 
 _A, _B = ".lora_A.default.weight", ".lora_B.default.weight"
@@ -74,8 +72,5 @@ def save_model(
     # SmolVLM's own config names a padding token outside its vocabulary.
     plain.config.pad_token_id = padding = policy.codec.processor.tokenizer.pad_token_id
     plain.generation_config.update(eos_token_id=policy.codec.end, pad_token_id=padding)
-    try:
-        plain.save_pretrained(folder, state_dict={name: w.to(dtype) for name, w in state.items()})
-    except SafetensorError as error:
-        raise PvdxError(f"Cannot write the model's weights: {error}") from None
+    plain.save_pretrained(folder, state_dict={name: w.to(dtype) for name, w in state.items()})
     policy.codec.processor.save_pretrained(folder)

@@ -1,6 +1,5 @@
 """The one training loop of SFT and RSFT."""
 
-import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +19,7 @@ from revl.model.learner import make_learner, micro_batches
 from revl.model.policy import Policy, Row
 from revl.model.ranks import summed
 from revl.model.settings import Settings
+from revl.schedule import cosine_schedule
 from revl.sft.alignment import align_connector
 from revl.sft.examples import Example, Examples, example
 from revl.sft.features import FeatureCache
@@ -29,14 +29,6 @@ from revl.sft.recipe import SftRecipe
 def rsft_loss(log_probs: Tensor, weights: Tensor, total_weight: float) -> Tensor:
     """The paper's L_RSFT for one part of a batch, as its share of the mean over the whole."""
     return -(weights * log_probs).sum() / total_weight
-
-
-def cosine_schedule(step: int, steps: int, warmup: float) -> float:
-    """The share of the peak learning rate at `step`, counted from 0."""
-    rising = math.ceil(warmup * steps)
-    if step < rising:
-        return (step + 1) / rising
-    return (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
 
 
 class Trainer:

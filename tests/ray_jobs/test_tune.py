@@ -9,7 +9,6 @@ from pvdx.storage import Location
 from ray_jobs.cli.tune import Searcher
 from ray_jobs.recipe import BUILT_IN, load_recipe
 from ray_jobs.train import seg
-from ray_jobs.tune.job import JOURNAL
 from ray_jobs.tune.journal import Journal
 from ray_jobs.tune.plan import Recipe, space_for, untuned
 from ray_jobs.tune.search import Halving, JournalSearch
@@ -87,6 +86,17 @@ def test_a_search_cut_mid_generation_goes_on_as_an_unbroken_one(name):
     assert resumed.journal.trials == unbroken.journal.trials
 
 
+def test_a_journal_cut_short_gives_way_to_the_one_before(tmp_path):
+    run, search, saved = Location.of(tmp_path), journal_search("hfoa", Journal()), []
+    for n in range(3):
+        finish(search, n, search.suggest(n))
+        saved.append(search.journal)
+        saved[-1].save(run)
+    assert Journal.latest(run) == saved[2]
+    (tmp_path / "checkpoints/00000003/search/trials.json").write_text('{"format_version": 1, "tr')
+    assert Journal.latest(run) == saved[1]
+
+
 @pytest.mark.parametrize(("number", "decision"), [(5, "STOP"), (0, "CONTINUE")])
 def test_asha_remembers_earlier_trials_and_spares_the_untuned_recipe(number, decision):
     search = journal_search("random", Journal())
@@ -108,22 +118,21 @@ def test_a_search_stops_on_a_full_disk_resumes_and_gives_a_recipe(
     (space := tmp_path / "space.yaml").write_text("lr: {log: [0.003, 0.02]}")
     command = ["tune", "--data", data, "--out", out, "--recipe", recipe, "--space", space]
     command += ["--trials", 4, "search.steps=9", "search.val_images=6", "search.workers.count=1"]
-    write, saved = Location.write_text, []
+    save, saved = Journal.save, []
 
-    def fill_up(file, text):
-        if file.key.endswith(JOURNAL):
-            if len(saved) == 2:
-                raise OSError(28, "No space left on device")
-            saved.append(Journal.from_json(text, file))
-        write(file, text)
+    def fill_up(journal, run):
+        if len(saved) == 2:
+            raise OSError(28, "No space left on device")
+        saved.append(journal)
+        save(journal, run)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Location, "write_text", fill_up)
+        patch.setattr(Journal, "save", fill_up)
         cut = pvdx(*command)
     assert (cut.code, "No space left" in cut.stderr) == (1, True)
 
     found = pvdx(*command, "--json").json
-    journal = Journal.from_json((out / JOURNAL).read_bytes(), "file")
+    journal = Journal.from_json((out / "trials.json").read_bytes(), "file")
     assert journal.ended[:2] == saved[-1].ended
     assert found["trials"] == len(journal.ended) == 4
     assert found["objective"] < found["untuned"]

@@ -145,8 +145,8 @@ RECIPE = {
 }
 
 
-def reasoning_model(folder, dataset):
+def reasoning_model(folder, dataset, **changes):
     """The model folder of a tiny Qwen2.5-VL that has learnt `dataset`."""
-    recipe = SftRecipe(model=str(tiny_qwen(folder / "base")), **RECIPE)
+    recipe = SftRecipe(model=str(tiny_qwen(folder / "base")), **RECIPE | changes)
     fit(recipe, Session(Location.of(folder), dataset))
     return folder / "model"

@@ -8,7 +8,7 @@ import pytest
 
 from pvdx.errors import PvdxError
 from seg.segmenter import Segmenter
-from tests.conftest import drawn_cell
+from tests.drawn import drawn_cell
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.conftest import drawn_cell
+from tests.drawn import drawn_cell
 
 KEY = "a key for the tests"
 LIMITS = {"megabytes": 1, "megapixels": 1, "images": 12, "requests": 8}

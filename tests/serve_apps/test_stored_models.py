@@ -13,7 +13,7 @@ import pytest
 from pvdx.domain import Picture
 from pvdx.errors import PvdxError
 from serve_apps.models import load_model
-from tests.conftest import drawn_cell
+from tests.drawn import drawn_cell
 
 CELL = drawn_cell(np.random.default_rng(0), cracked=True)
 

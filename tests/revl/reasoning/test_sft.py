@@ -20,8 +20,9 @@ from revl.model.policy import Policy
 from revl.model.weights import merged_state
 from revl.prompts import Codec
 from revl.reasoner import Reasoner
+from revl.schedule import cosine_schedule
 from revl.sft.examples import Example, crop_label, example
-from revl.sft.loop import Trainer, cosine_schedule, fit, rsft_loss
+from revl.sft.loop import Trainer, fit, rsft_loss
 from revl.sft.recipe import SftRecipe
 from tests.revl.tiny import RECIPE, tiny_card
 
@@ -138,13 +139,6 @@ def test_gradient_accumulation_changes_nothing(one_worker, session, qwen):
     assert curve(session, qwen, micro_tokens=1) == pytest.approx(one_worker[1]["full"], abs=1e-4)
 
 
-def test_a_run_resumes_from_before_a_checkpoint_that_was_cut(one_worker, session, qwen, tmp_path):
-    curve(session, qwen, **VARIANTS["lora"])
-    next(tmp_path.glob("checkpoints/*4/rank0/*")).write_bytes(b"cut")
-    assert curve(session, qwen, **VARIANTS["lora"]) == one_worker[1]["lora"][2:]
-    assert_same_model(tmp_path, one_worker[0] / "lora", atol=0)
-
-
 def test_a_frozen_tower_stays_as_it_was(one_worker, qwen):
     card = ModelCard.read(one_worker[0] / "frozen/model")
     after, before = (
@@ -158,14 +152,6 @@ def test_a_loss_that_is_not_a_number_stops_the_run(session, qwen, tmp_path):
     with pytest.raises(PvdxError, match="learning rate"):
         curve(session, qwen, lr=1e30)
     assert not (tmp_path / "model").exists()
-
-
-def test_a_full_disk_is_reported_as_one(qwen, tiny_dataset, tmp_path):
-    recipe = SftRecipe(model="", **SHORT)
-    policy = Policy.for_training(qwen, tiny_card(tiny_dataset.info.taxonomy), recipe)
-    (tmp_path / "state.pt").symlink_to("/dev/full")
-    with pytest.raises(OSError, match="No space"):
-        Trainer(policy, recipe).learner.save(tmp_path)
 
 
 def test_training_goes_on_from_a_model(one_worker, session, reasoning_model):

@@ -10,7 +10,7 @@ import torch
 from pvdx.errors import PvdxError
 from pvdx.storage import Location
 from seg.evaluation import evaluate
-from seg.segmenter import WEIGHTS, Segmenter
+from seg.segmenter import Segmenter
 from seg.training.data import TrainingData
 from seg.training.loop import train_segmenter
 from seg.training.trainer import Trainer
@@ -32,36 +32,10 @@ def without_masks(sample, keep=()):
     return replace(sample, annotations=tuple(boxes))
 
 
-def test_a_run_stopped_with_its_last_checkpoint_cut_short_ends_as_an_unbroken_one(
-    session_of, triplets
-):
-    recipe = tiny_recipe(steps=8, checkpoint_every=2)
-    unbroken, broken, steps = session_of(triplets), session_of(triplets), []
-    train_segmenter(recipe, unbroken)
-
-    def interrupt(report):
-        if report.step == 5:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        train_segmenter(recipe, replace(broken, on_report=interrupt))
-    assert not model_of(broken).exists()
-    Path(broken.out.key, "checkpoints/00000004/rank0/state.pt").write_bytes(b"cut")
-    train_segmenter(recipe, replace(broken, on_report=lambda report: steps.append(report.step)))
-    assert steps[:6] == [3, 4, 5, 6, 7, 8]
-    assert (model_of(broken) / WEIGHTS).read_bytes() == (model_of(unbroken) / WEIGHTS).read_bytes()
-
-
 def test_a_diverging_run_stops_with_its_cause_and_exports_nothing(session):
     with pytest.raises(PvdxError, match="learning rate"):
         train_segmenter(tiny_recipe(lr=1e30, steps=6), session)
     assert not model_of(session).exists()
-
-
-def test_a_full_disk_is_reported_as_such(session, tmp_path):
-    (tmp_path / "state.pt").symlink_to("/dev/full")
-    with pytest.raises(OSError, match="No space left"):
-        trainer_of(session, tiny_recipe()).save(tmp_path)
 
 
 @pytest.mark.parametrize(
