@@ -3,7 +3,7 @@ PYTHON ?= $(shell for python in python3 python3.12 python3.11; do \
 	&& echo $$python && break; done)
 BIN := .venv/bin
 
-.PHONY: install demo test test-vllm lint
+.PHONY: install demo test test-nodes test-vllm lint
 
 install: .venv/installed
 
@@ -18,6 +18,9 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest
+
+test-nodes: install
+	$(BIN)/python -m pytest -m nodes
 
 # The CPU build of vLLM is a private person's repackage, so it gets an environment of its own.
 test-vllm: install

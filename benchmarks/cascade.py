@@ -20,7 +20,7 @@ def run(
     model: str = "runs/demo/rsft",
     data: str = "runs/demo/elpv",
     images: int = 200,
-    peer_images: int = 2,
+    peer_images: int = 10,
 ) -> dict[str, object]:
     """Needs trained models. The peer's time on --peer-images is extrapolated to all."""
     samples = _mostly_clean(Dataset.open(data), images)

@@ -44,7 +44,7 @@ def run(
     steps: int = 1,
     repeats: int = 2,
     model: str | None = None,
-    peer_recomputes: bool = True,
+    peer_recomputes: bool = False,
     random_weights: bool = DEVICE == "cuda",
 ) -> dict[str, object]:
     """The `cpu` recipe's model, a trained --model, or Qwen2.5-VL-3B with random weights on a GPU.

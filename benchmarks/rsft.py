@@ -34,13 +34,13 @@ def run(
     vision: Literal["frozen", "unfrozen"] = "frozen",
     images: int = 8,
     repeats: int = 2 if DEVICE == "cpu" else 1,
-    peer_recomputes: bool = True,
+    peer_recomputes: bool = False,
     random_weights: bool = DEVICE == "cuda",
     peak_tflops: float = 989,
 ) -> dict[str, object]:
     """The `cpu` recipe's model, or Qwen2.5-VL-3B with random weights on a GPU.
 
-    TRL recomputes activations by default. --peak-tflops is an H100's in bfloat16.
+    --peer-recomputes is TRL's own default, and slower. --peak-tflops is an H100's in bfloat16.
     """
     with TemporaryDirectory() as scratch:
         values = read_yaml(_RECIPES)["paper" if random_weights else "cpu"]

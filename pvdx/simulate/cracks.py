@@ -6,6 +6,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
+from pvdx.domain import Pixels
+from pvdx.images.preprocess import grey, resize
 from pvdx.simulate.cell import Cell, Field, blur, clouds
 from pvdx.simulate.defect import Defect, Stain
 
@@ -13,7 +15,7 @@ WIDTH_PX = (1.0, 3.0)
 """The full width at half depth."""
 CONTRAST = (0.1, 0.4)
 
-_FAR_PX = 8
+_FAR_PX, _CELL_PX = 8, 256
 
 Area = NDArray[np.bool_]
 Path = NDArray[np.float64]
@@ -39,6 +41,15 @@ def crack(cell: Cell, rng: Generator) -> Defect:
     loss = blur(area, cell.size / 180) * (rng.uniform(0.2, 0.8) + fingers).clip(0.12, 0.9)
     cooling = -rng.uniform(2, 4) * area.astype(np.float32)
     return Defect(mask | area, 1 - (1 - dimming) * (1 - loss), cooling)
+
+
+def with_crack(pixels: Pixels, rng: Generator) -> tuple[Pixels, Area]:
+    """A real EL cell with a crack and no other change that could give it away; and its mask."""
+    levels = grey(pixels)
+    drawn = crack(Cell(resize(levels, _CELL_PX, _CELL_PX) / np.float32(255)), rng)
+    assert drawn.dimming is not None
+    dimming, mask = (resize(f, *levels.shape) for f in (drawn.dimming, drawn.mask.astype("f4")))
+    return (levels * (1 - dimming)).round().astype(np.uint8), mask > 0
 
 
 def snail_trail(cell: Cell, rng: Generator) -> Defect:

@@ -1,5 +1,7 @@
 cpu:
   workers: {cpus: 2}
+  size: 256
+  shallow: true
   frozen: [conv1, bn1, layer1]
   epochs: 10
 

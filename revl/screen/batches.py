@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -14,6 +15,7 @@ from pvdx.data.balance import Balance, epoch_order
 from pvdx.data.dataset import Sample
 from pvdx.domain import Method, Picture, Pixels
 from pvdx.images.preprocess import resize
+from pvdx.simulate.cracks import with_crack
 from pvdx.taxonomy import Taxonomy
 from revl.screen.model import ScreenSettings
 
@@ -21,20 +23,29 @@ _NOISE_CHANCE, _LOUDEST_NOISE = 0.25, 0.12
 _LONGEST_SHIFT = 0.04
 
 
-def jitter(pixels: Pixels, rng: np.random.Generator) -> Pixels:
-    """What differs between two shots of one object: the framing, and the sensor's noise."""
+class Example(NamedTuple):
+    """Or a batch of them, as tensors."""
+
+    planes: NDArray[np.float32]
+    label: int
+    cracks: NDArray[np.float32]
+    """1 on a drawn crack, 0 elsewhere on a clean cell, and NaN where that is not known."""
+
+
+def shifted(pixels: Pixels, rng: np.random.Generator) -> Pixels:
     height, width = pixels.shape[:2]
     across, down = (rng.uniform(-1, 1, 2) * _LONGEST_SHIFT * np.array([width, height])).round()
     shift = np.array([[1, 0, across], [0, 1, down]])
-    pixels = cv2.warpAffine(pixels, shift, (width, height), borderMode=cv2.BORDER_REPLICATE)
-    if rng.random() < _NOISE_CHANCE:
-        noise = rng.standard_normal(pixels.shape, np.float32) * 255 * rng.uniform(0, _LOUDEST_NOISE)
-        pixels = (pixels + noise).round().clip(0, 255).astype(np.uint8)
-    return pixels
+    return cv2.warpAffine(pixels, shift, (width, height), borderMode=cv2.BORDER_REPLICATE)
+
+
+def noisy(pixels: Pixels, rng: np.random.Generator) -> Pixels:
+    noise = rng.standard_normal(pixels.shape, np.float32) * 255 * rng.uniform(0, _LOUDEST_NOISE)
+    return (pixels + noise).round().clip(0, 255).astype(np.uint8)
 
 
 @dataclass(frozen=True)
-class Batches(torch.utils.data.Dataset[tuple[torch.Tensor, torch.Tensor]]):
+class Batches(torch.utils.data.Dataset[Example]):
     samples: Sequence[Sample]
     taxonomy: Taxonomy
     settings: ScreenSettings
@@ -43,6 +54,7 @@ class Batches(torch.utils.data.Dataset[tuple[torch.Tensor, torch.Tensor]]):
     seed: int
     epochs: int
     batch_size: int
+    drawn_cracks: float
     rank: int = 0
     world_size: int = 1
 
@@ -54,23 +66,32 @@ class Batches(torch.utils.data.Dataset[tuple[torch.Tensor, torch.Tensor]]):
     def __len__(self) -> int:
         return -(-len(self.order) // self.batch_size)
 
-    def __getitem__(self, step: int) -> tuple[torch.Tensor, torch.Tensor]:
+    def __getitem__(self, step: int) -> Example:
         first = step * self.batch_size
-        inputs, labels = [], []
-        for place in range(first + self.rank, first + self.batch_size, self.world_size):
-            sample = self.samples[self.order[place % len(self.order)]]
-            inputs.append(self._input(sample, np.random.default_rng([self.seed, place])))
-            labels.append(self.taxonomy.names.index(sample.label))
-        return torch.from_numpy(np.stack(inputs)), torch.tensor(labels)
+        places = range(first + self.rank, first + self.batch_size, self.world_size)
+        batch: Example = torch.utils.data.default_collate(list(map(self._example, places)))
+        return batch
 
-    def _input(self, sample: Sample, rng: np.random.Generator) -> NDArray[np.float32]:
-        picture, settings = sample.picture(), self.settings
-        height, width = picture.pixels.shape[:2]
-        pixels = resize(picture.pixels, min(height, settings.height), min(width, settings.width))
-        change = Augmentation.draw(rng, self.taxonomy[sample.label].flips, self.method)
-        if self.method == "default":
-            # Cells and modules arrive rectified, and turning them would hide their edges.
-            pixels = jitter(replace(change, angle=0).image(pixels), rng)
-        else:
+    def _example(self, place: int) -> Example:
+        sample = self.samples[self.order[place % len(self.order)]]
+        rng, taxonomy = np.random.default_rng([self.seed, place]), self.taxonomy
+        picture, label, settings = sample.picture(), sample.label, self.settings
+        size = settings.height, settings.width
+        pixels = resize(picture.pixels, *np.minimum(picture.pixels.shape[:2], size))
+        change = Augmentation.draw(rng, taxonomy[label].flips, self.method)
+        cracks = np.full(size, np.nan, np.float32)
+        if self.method == "paper":
             pixels = change.image(pixels)
-        return settings.input(Picture(pixels, picture.modality))
+        else:
+            # Cells and modules arrive rectified, and turning them would hide their edges.
+            pixels = shifted(replace(change, angle=0).image(pixels), rng)
+            cracked = self.drawn_cracks and (taxonomy.find("crack") or taxonomy.find("defective"))
+            if cracked and (label, picture.modality) == (taxonomy.clean, "el"):
+                cracks[:] = 0
+                if rng.random() < self.drawn_cracks:
+                    (pixels, mask), label = with_crack(pixels, rng), cracked.name
+                    cracks[:] = resize(mask.astype(np.uint8), *size)
+            if rng.random() < _NOISE_CHANCE:
+                pixels = noisy(pixels, rng)
+        planes = settings.input(Picture(pixels, picture.modality))
+        return Example(planes, taxonomy.names.index(label), cracks)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import timm
@@ -30,15 +30,23 @@ class ScreenSettings(Strict):
     height: int
     width: int
     preprocessing: Preprocessing
+    shallow: bool = False
+    """A ResNet without its last stage."""
     flips: tuple[Flip, ...] = ()
     """If any, the logits are averaged with those of the image flipped in these ways at once."""
 
     def network(self, classes: int) -> torch.nn.Module:
         # The maximum keeps a hairline defect that the mean alone would dilute.
-        network: torch.nn.Module = timm.create_model(
-            self.architecture.rpartition(":")[2], num_classes=classes, global_pool="catavgmax"
-        )
-        return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        name, pool = self.architecture.rpartition(":")[2], "catavgmax"
+        network: Any = timm.create_model(name, num_classes=classes, global_pool=pool)
+        if self.shallow:
+            if not isinstance(network, timm.models.ResNet):
+                raise PvdxError(f"{name} is not a ResNet, so give shallow=false with it.")
+            network.layer4 = torch.nn.Identity()
+            network.num_features = network.feature_info[-2]["num_chs"]
+            network.reset_classifier(classes, pool)
+        module: torch.nn.Module = network.to(memory_format=torch.channels_last)
+        return module
 
     def input(self, picture: Picture) -> NDArray[np.float32]:
         pixels = resize(picture.pixels, self.height, self.width)

@@ -21,10 +21,13 @@ from pvdx.runs.session import Session
 from pvdx.schema import Strict
 from pvdx.taxonomy import Taxonomy
 from revl.calibration import calibrate
+from revl.model.settings import training_dtype
+from revl.schedule import cosine_schedule
 from revl.screen.batches import Batches
+from revl.screen.loss import ScreenLoss
 from revl.screen.model import WEIGHTS, Screen, ScreenSettings
 
-_STATISTICS_IMAGES = 256
+_STATISTICS_IMAGES, _WARMUP = 256, 0.1
 
 
 class ScreenRecipe(Strict):
@@ -34,12 +37,16 @@ class ScreenRecipe(Strict):
     """The input has the training images' shape and about this many pixels, squared."""
     enlarge: float = Field(3, ge=1)
     """Small images are enlarged by at most this."""
+    shallow: bool = False
+    """Leave out a ResNet's last stage, which sees the whole object more than its marks."""
     frozen: tuple[str, ...] = ()
     """Layers that keep their pretrained weights, and so cost no backward pass."""
     clahe: bool = True
     mirror: bool = True
     """Also score each image flipped, which is more accurate and takes twice as long."""
-    balance: Balance = Balance(target_share=0.5)
+    balance: Balance = Balance(target_share=0.4)
+    drawn_cracks: float = Field(0.35, ge=0, le=1)
+    """The share of clean EL cells that are shown with a simulated crack, and labelled so."""
     method: Method = "default"
     epochs: int = Field(10, ge=1)
     steps: int | None = Field(None, ge=1)
@@ -73,27 +80,29 @@ def train_screen(recipe: ScreenRecipe, session: Session) -> None:
             name: getattr(recipe, name)
             for name in ("balance", "method", "seed", "epochs", "batch_size")
         },
+        drawn_cracks=recipe.drawn_cracks * (session.dataset.info.unit == "cell"),
         rank=session.rank,
         world_size=session.world_size,
     )
     total = min(len(batches), recipe.steps or len(batches))
-    learning = [p for p in network.parameters() if p.requires_grad]
+    objective = ScreenLoss(network).to(device)
+    learning = [p for p in objective.parameters() if p.requires_grad]
     optimiser = torch.optim.AdamW(learning, weight_decay=recipe.weight_decay, fused=True)
     if done := session.checkpoints.latest() or 0:
         with session.loading(done) as folder:
             state = torch.load(folder / "state.pt", map_location=device, weights_only=True)
-        network.load_state_dict(state["network"])
+        objective.load_state_dict(state["weights"])
         optimiser.load_state_dict(state["optimiser"])
-    parallel = DistributedDataParallel(network) if session.world_size > 1 else network
-    fast_bf16 = device.type == "cuda" or torch.cpu._is_avx512_bf16_supported()
+    parallel = DistributedDataParallel(objective) if session.world_size > 1 else objective
+    mixed = training_dtype("auto", device.type) == torch.bfloat16
     loader = DataLoader(batches, None, sampler=range(done, total), num_workers=recipe.loaders)
 
-    for step, (inputs, labels) in enumerate(loader, start=done + 1):
+    for step, (planes, labels, cracks) in enumerate(loader, start=done + 1):
         network.train()
-        optimiser.param_groups[0]["lr"] = recipe.lr * warm_cosine(step, total)
-        with torch.autocast(device.type, torch.bfloat16, enabled=fast_bf16):
-            logits = parallel(inputs.to(device, memory_format=torch.channels_last))
-        loss = torch.nn.functional.cross_entropy(logits.float(), labels.to(device))
+        optimiser.param_groups[0]["lr"] = recipe.lr * cosine_schedule(step - 1, total, _WARMUP)
+        planes = planes.to(device, memory_format=torch.channels_last)
+        with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
+            loss = parallel(planes, labels.to(device), cracks.to(device))
         loss.backward()
         torch.nn.utils.clip_grad_norm_(learning, 2.0)
         optimiser.step()
@@ -102,8 +111,9 @@ def train_screen(recipe: ScreenRecipe, session: Session) -> None:
         if step % recipe.checkpoint_every == 0 and step < total:
             with session.saving(step) as folder:
                 if session.rank == 0:
-                    state = {"network": network.state_dict(), "optimiser": optimiser.state_dict()}
-                    torch.save(state, folder / "state.pt")
+                    state = {"weights": objective.state_dict(), "optimiser": optimiser.state_dict()}
+                    with (folder / "state.pt").open("wb") as file:
+                        torch.save(state, file)
             if validation and session.rank == 0:
                 accuracy = _accuracy(
                     screen, validation[:: 1 + len(validation) // _STATISTICS_IMAGES]
@@ -118,10 +128,6 @@ def train_screen(recipe: ScreenRecipe, session: Session) -> None:
             calibrate(card, folder, validation, _logits(screen, validation)).write(folder)
 
 
-def warm_cosine(step: int, total: int) -> float:
-    return min(1.0, step / (0.1 * total)) * (1 + math.cos(math.pi * step / (total + 1))) / 2
-
-
 def _start(
     recipe: ScreenRecipe, session: Session, training: Sequence[Sample]
 ) -> tuple[ScreenSettings, torch.nn.Module]:
@@ -131,6 +137,7 @@ def _start(
             earlier = Screen.load(folder)
         architecture, weights = earlier.settings.architecture, earlier.network.state_dict()
         same_classes = earlier.card.taxonomy.names == taxonomy.names
+        recipe = recipe.model_copy(update={"shallow": earlier.settings.shallow})
     else:
         folder, same_classes = pretrained(recipe.backbone), False
         architecture = json.loads((folder / "config.json").read_bytes()).get("architecture")
@@ -141,7 +148,7 @@ def _start(
     network = settings.network(len(taxonomy.names))
     head = f"{network.pretrained_cfg['classifier']}."  # type: ignore[index]
     kept = {k: v for k, v in weights.items() if same_classes or not k.startswith(head)}
-    network.load_state_dict({**network.state_dict(), **kept})
+    network.load_state_dict({k: kept.get(k, fresh) for k, fresh in network.state_dict().items()})
     layers = dict(network.named_children())
     for name in recipe.frozen:
         if name not in layers:
@@ -163,6 +170,7 @@ def _fit_settings(
         height=height,
         width=width,
         preprocessing=Preprocessing.fit((s.picture() for s in some), clahe=recipe.clahe),
+        shallow=recipe.shallow,
         flips=tuple(sorted(flips)) if recipe.mirror else (),
     )
 

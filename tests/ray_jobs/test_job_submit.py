@@ -1,4 +1,4 @@
-"""The commands of docs/labels-to-endpoint.md, on a real head node with real object storage."""
+"""`ray job submit` to a real head node, with everything in object storage."""
 
 import json
 import os
@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import boto3
@@ -18,8 +18,11 @@ import yaml
 from moto.server import ThreadedMotoServer
 
 from benchmarks.load import wait_until
+from pvdx import simulate
 from ray_jobs.cluster import _EMBEDDED
+from tests.revl import tiny
 from tests.revl.test_screen import TINY
+from tests.seg.tiny import MODEL
 from tests.serve_apps.conftest import cell
 
 ROOT = Path(__file__).parents[2]
@@ -40,8 +43,32 @@ def s3():
     server.stop()
 
 
+@contextmanager
+def node(command, environment, log):
+    """A Ray node, until the block ends."""
+    command += f" --block --dashboard-agent-listen-port {free_port()}"
+    command += " --min-worker-port 0 --max-worker-port 0"
+    with log.open("w") as output:
+        process = psutil.Popen(
+            ["sh", "-c", command],
+            env=environment | {"PYTHONUNBUFFERED": "1"},
+            cwd="/",
+            stdout=output,
+            stderr=output,
+        )
+        try:
+            wait_until(lambda: "runtime started" in log.read_text() or process.poll() is not None)
+            assert process.poll() is None, log.read_text()
+            yield
+        finally:
+            for each in [*process.children(recursive=True), process]:
+                with suppress(psutil.NoSuchProcess):
+                    each.kill()
+            process.wait()
+
+
 @pytest.fixture
-def head(s3, tmp_path):
+def head(s3, tmp_path, request):
     """The environment in which `ray` and `serve` talk to a new head node."""
     (home := tmp_path / "home").mkdir()
     (home / "ray_bootstrap_config.yaml").write_text("{}")  # else Ray asks metadata addresses
@@ -57,31 +84,15 @@ def head(s3, tmp_path):
         "AWS_ENDPOINT_URL": s3.meta.client.meta.endpoint_url,
         "AWS_DEFAULT_REGION": "us-east-1",
     }
-    port, log = free_port(), tmp_path / "head.log"
+    gcs, port, cpus = free_port(), free_port(), getattr(request, "param", 2)
     # A short folder, because Ray's socket paths must fit in 107 bytes.
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as state, log.open("w") as output:
-        command = f"ray start --head --block --num-cpus 2 --temp-dir {state} --port {free_port()}"
-        command += f" --dashboard-port {port} --dashboard-agent-listen-port {free_port()}"
-        command += (
-            f" --ray-client-server-port {free_port()} --min-worker-port 0 --max-worker-port 0"
-        )
-        process = psutil.Popen(
-            command.split(),
-            env=environment | {"PYTHONUNBUFFERED": "1"},
-            cwd=home,
-            stdout=output,
-            stderr=output,
-        )
-        try:
-            wait_until(lambda: "runtime started" in log.read_text() or process.poll() is not None)
-            assert process.poll() is None, log.read_text()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as state:
+        command = f"ray start --head --num-cpus {cpus} --temp-dir {state} --port {gcs}"
+        command += f" --dashboard-port {port} --ray-client-server-port {free_port()}"
+        with node(command, environment, tmp_path / "head.log"):
             names = ("RAY_API_SERVER_ADDRESS", "RAY_DASHBOARD_ADDRESS")
-            yield environment | dict.fromkeys(names, f"http://127.0.0.1:{port}")
-        finally:
-            for each in [*process.children(recursive=True), process]:
-                with suppress(psutil.NoSuchProcess):
-                    each.kill()
-            process.wait()
+            addresses = dict.fromkeys(names, f"http://127.0.0.1:{port}")
+            yield environment | addresses | {"GCS": f"127.0.0.1:{gcs}"}
 
 
 def test_the_manual_leads_from_labels_in_a_bucket_to_a_live_endpoint(head, s3, tmp_path):
@@ -121,3 +132,43 @@ def test_the_manual_leads_from_labels_in_a_bucket_to_a_live_endpoint(head, s3, t
     secret = KEYS["aws_secret_access_key"]
     assert secret not in done.stdout
     assert not any(secret.encode() in data for data in stored.values())
+
+
+@pytest.mark.nodes
+@pytest.mark.parametrize("head", [0], indirect=True)
+def test_every_job_runs_on_a_node_that_shares_no_files_with_its_driver(head, s3, tmp_path):
+    bucket, store = s3.create_bucket(Bucket="my-bucket"), "s3://my-bucket"
+    base = tiny.tiny_qwen(tmp_path / "base")
+    tiny.tiny_card(simulate.taxonomy(el_only=True)).write(base)
+    for file in base.iterdir():
+        bucket.upload_file(str(file), f"base/{file.name}")
+    small = yaml.safe_dump({"model": MODEL, "size": 64, "tile": 64, "steps": 4})
+    bucket.put_object(Key="seg.yaml", Body=small)
+    data, seg = f"--data {store}/data", f"--recipe {store}/seg.yaml"
+    sft = f"{data} --from {store}/base steps=2 watch_images=0 val_images=2 vote_images=0"
+    rl = f"{data} steps=1 prompts=2 max_tokens=6 val_prompts=2 val_images=2 precision=float32"
+    results = {
+        "data": ("simulate --el-only --count 64 --size 64", "dataset.json"),
+        "seg": (f"train seg {data} {seg}", "model/pvdx.json"),
+        "tune": (f"tune {data} {seg} --trials 2 search.workers.count=1", "best.yaml"),
+        "sft": (f"train sft {sft}", "model/pvdx.json"),
+        "rsft": (f"train rsft {sft} workers.count=2", "checkpoints/00000002/rank1.json"),
+        "rloo": (f"train rloo {rl} --from {store}/rsft", "model/pvdx.json"),
+        "ppo": (f"train ppo {rl} --from {store}/rloo", "model/pvdx.json"),
+        "scores": (f"evaluate {store}/ppo {store}/seg {data} --slow-images 1", "evaluation.html"),
+    }
+    jobs = [f"{job} --out {store}/{out}" for out, (job, _) in results.items()]
+    jobs[1:1] = [f"rationales {store}/data", f"doctor --job seg {data} {seg} --out {store}/seg"]
+
+    # All that the tests and the head write is in the temporary folder. This node gets an empty one.
+    start = f"mount -t tmpfs tmpfs {tempfile.gettempdir()} && mkdir -p $HOME && ray start"
+    command = f"unshare --map-root-user --mount sh -c '{start} \"$@\"' ray --num-cpus 2"
+    with node(f"{command} --address {head['GCS']}", head, tmp_path / "worker.log"):
+        for job in jobs:
+            words = f"ray job submit -- python -m ray_jobs {job}".split()
+            done = subprocess.run(words, env=head, capture_output=True, text=True, timeout=600)
+            assert done.returncode == 0, done.stdout + done.stderr
+
+    stored = {each.key for each in bucket.objects.all()}
+    assert {f"{out}/{file}" for out, (_, file) in results.items()} <= stored
+    assert "data/rationales/train.jsonl" in stored

@@ -1,13 +1,22 @@
 import numpy as np
 import pytest
+import torch
+from scipy.ndimage import distance_transform_edt
 
+from pvdx.data.balance import Balance
 from pvdx.errors import PvdxError
+from pvdx.images.preprocess import Preprocessing
 from pvdx.runs.session import Session
+from pvdx.simulate.cracks import with_crack
 from pvdx.storage import Location
 from revl.screen import Screen
+from revl.screen.batches import Batches
+from revl.screen.loss import ScreenLoss
+from revl.screen.model import ScreenSettings
 from revl.screen.training import ScreenRecipe, train_screen
 
 TINY = {"size": 48, "epochs": 8, "batch_size": 16, "frozen": ("conv1", "bn1", "layer1", "layer2")}
+PLAIN = ScreenSettings(architecture="resnet18", height=64, width=64, preprocessing=Preprocessing())
 
 
 def test_learns_and_gives_the_same_opinion_alone_and_in_a_batch(screen_model, tiny_dataset):
@@ -25,3 +34,47 @@ def test_a_loss_that_is_not_finite_stops_the_run_with_no_model(tmp_path, tiny_da
     with pytest.raises(PvdxError, match=r"loss became nan.*learning rate"):
         train_screen(ScreenRecipe(**TINY, lr=1e30), Session(Location.of(tmp_path), tiny_dataset))
     assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_drawn_crack_darkens_its_own_place_and_nothing_far_from_it(seed):
+    cell = np.full((150, 300), 200, np.uint8)
+    cracked, mask = with_crack(cell, np.random.default_rng(seed))
+    far = distance_transform_edt(~mask) > 12
+    assert cracked[mask].mean() < 195
+    assert (cracked[far] == 200).all()
+
+
+@pytest.mark.parametrize(
+    ("share", "method", "label", "drawn"),
+    [
+        (1, "default", "clean", True),
+        (0, "default", "clean", False),
+        (1, "paper", "clean", False),
+        (1, "default", "crack", False),
+    ],
+)
+def test_cracks_are_drawn_on_clean_cells_alone(tiny_dataset, share, method, label, drawn):
+    samples = [sample for sample in tiny_dataset.samples("train") if sample.label == label]
+    taxonomy = tiny_dataset.info.taxonomy
+    batch = Batches(samples, taxonomy, PLAIN, Balance(), method, 0, 1, 8, share)[0]
+    assert {taxonomy.names[n] for n in batch.label} == {"crack" if drawn else label}
+    assert batch.cracks.isnan().all() != drawn
+
+
+def test_places_that_are_not_known_add_no_loss():
+    network = PLAIN.model_copy(update={"shallow": True}).network(2).eval()
+    planes, labels = torch.randn(2, 3, 64, 64), torch.tensor([0, 1])
+    objective = ScreenLoss(network)
+    objective.cracks.weight.data.zero_()
+    by_class = torch.nn.functional.cross_entropy(network(planes), labels).item()
+    cracks = torch.full((2, 64, 64), torch.nan)
+    assert objective(planes, labels, cracks).item() == pytest.approx(by_class)
+    cracks[0] = 0  # half the places cost log(1 + exp(-4)) each, ten times over
+    assert objective(planes, labels, cracks).item() == pytest.approx(by_class + 0.09075, abs=1e-4)
+
+
+def test_only_a_resnet_can_be_shallow():
+    settings = PLAIN.model_copy(update={"architecture": "efficientnet_b0", "shallow": True})
+    with pytest.raises(PvdxError, match="shallow=false"):
+        settings.network(2)
