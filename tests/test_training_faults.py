@@ -49,7 +49,7 @@ def job(request, tiny_dataset, tmp_path):
     if name in ("sft", "rsft"):
         recipe = SftRecipe(model=str(model), **tiny.RECIPE | SHORT | {"val_images": 0})
         return partial(sft.fit, recipe, reasons=name == "rsft"), session
-    recipe = RlooRecipe(**RL, scenarios=30) if name == "rloo" else PpoRecipe(**RL)
+    recipe = RlooRecipe(**RL, scenarios=30, rehearsal=2) if name == "rloo" else PpoRecipe(**RL)
     return partial(rl.fit, recipe), session
 
 

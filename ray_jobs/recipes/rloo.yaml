@@ -6,6 +6,7 @@ cpu:
   lora_rank: 8
   lr: 0.0002
   prompts: 3
+  rehearsal: 12
   batch_size: 24
   max_tokens: 200
   micro_tokens: 1024

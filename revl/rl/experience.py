@@ -37,10 +37,10 @@ class Episode:
         log_probs = torch.tensor(rollout.log_probs)[torch.tensor(rollout.sampled)]
         return cls(Row(prompt, rollout.tokens), rollout.sampled, label, reward, log_probs)
 
-    def look_alone(self) -> "Episode":
-        """Enough for the first look's supervised loss, with nothing left to reinforce."""
-        opening = Row(self.row.prompt, self.row.response[:1])
-        return Episode(opening, (False,), self.label, self.reward, _NONE)
+    @classmethod
+    def of_look(cls, prompt: Prompt, look: int, label: int) -> Self:
+        """Enough for the first look's supervised loss, with nothing to reinforce."""
+        return cls(Row(prompt, (look,)), (False,), label, 0, _NONE)
 
     def tokens(self) -> int:
         return len(self.row.prompt.ids) + len(self.row.response)

@@ -18,7 +18,7 @@ from revl.rl.recipe import PpoRecipe, RlRecipe
 from revl.rl.rewards import load_reward
 from revl.rl.roles import Roles, begin
 from revl.rl.rollouts import Batch, Rollouts
-from revl.rl.tasks import ImageTask, Task, TextTask
+from revl.rl.tasks import ImageTask, Rehearsal, Task, TextTask
 from revl.rl.update import learn
 from revl.rl.workers import local_roles
 
@@ -46,18 +46,21 @@ def fit(recipe: RlRecipe, session: Session, open_roles: OpenRoles = local_roles)
     )
     with session.start_from.reading() as folder:
         codec, dataset = Codec(folder, card), session.dataset
-        task: Task = (
-            ImageTask(dataset, codec, recipe)
-            if isinstance(recipe, PpoRecipe)
-            else TextTask(dataset, codec, recipe)
-        )
+        task: Task
+        if isinstance(recipe, PpoRecipe):
+            task, rehearsal = ImageTask(dataset, codec, recipe), None
+        else:
+            task, rehearsal = TextTask(dataset, codec, recipe), Rehearsal(dataset, codec, recipe)
         with open_roles(folder, card, recipe, session) as roles:
-            roles.actor.export(Loop(Rollouts(roles, task, reward, recipe), session).train())
+            loop = Loop(Rollouts(roles, task, reward, recipe), session, rehearsal)
+            roles.actor.export(loop.train())
 
 
 class Loop:
-    def __init__(self, rollouts: Rollouts, session: Session) -> None:
-        self._rollouts, self._session = rollouts, session
+    def __init__(
+        self, rollouts: Rollouts, session: Session, rehearsal: Rehearsal | None = None
+    ) -> None:
+        self._rollouts, self._session, self._rehearsal = rollouts, session, rehearsal
         self._roles, self._recipe = roles, recipe = rollouts.roles, rollouts.recipe
         steps = math.ceil(recipe.epochs * len(rollouts.task) / recipe.prompts)
         self._steps = min(steps, recipe.steps or steps)
@@ -93,7 +96,9 @@ class Loop:
         batch = stale or rollouts.for_training(cases, step)
         self._ahead = begin(rollouts.for_training, following, step + 1) if overlap else None
 
-        metrics = batch.metrics | learn(self._roles, batch.episodes, self._recipe) | seconds
+        rehearsed = self._rehearsal(step) if self._rehearsal else []
+        learnt = learn(self._roles, batch.episodes, rehearsed, self._recipe)
+        metrics = batch.metrics | learnt | seconds
         metrics["staleness"] = float(bool(stale))
         self._session.report(step, self._steps, {**metrics, "answer": batch.example})
         if not stale and (gap := metrics["probability_gap"]) > self._recipe.max_probability_gap:

@@ -39,6 +39,7 @@ class _Shared(Tuning):
     clip: float = Field(0.2, gt=0)
     look_weight: float = Field(0.1, ge=0)
     """Of the first look's supervised loss, beside the policy loss."""
+    balance: Balance = Balance()
 
     epochs: float = Field(1, gt=0)
     steps: int | None = Field(None, ge=1)
@@ -54,6 +55,8 @@ class RlooRecipe(_Shared):
     vision: Literal["frozen"] = "frozen"
     samples: int = Field(6, ge=2)
     scenarios: int = Field(COUNT, ge=1, le=1_000_000)
+    rehearsal: int = Field(64, ge=0)
+    """Training images in each step whose first look is trained. Text alone would spoil it."""
 
     @property
     def reward_name(self) -> str:
@@ -61,7 +64,6 @@ class RlooRecipe(_Shared):
 
 
 class PpoRecipe(_Shared):
-    balance: Balance = Balance()
     critic_lr: float = Field(9e-6, gt=0)
     value_clip: float = Field(0.2, gt=0)
     gamma: float = Field(1.0, ge=0, le=1)

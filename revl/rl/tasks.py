@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from random import Random
 from typing import Protocol
 
@@ -18,7 +18,8 @@ from pvdx.response import Response
 from pvdx.taxonomy import Taxonomy
 from revl.model.export import validation_samples
 from revl.prompts import Codec, Prompt
-from revl.rl.recipe import PpoRecipe, RlooRecipe
+from revl.rl.experience import Episode
+from revl.rl.recipe import RlooRecipe, RlRecipe
 from revl.rl.rewards import ACCOUNT
 
 _RATIONALES_READ = 400
@@ -34,7 +35,9 @@ class Case:
 
 class Task(Protocol):
     taxonomy: Taxonomy
-    validation: list[Case]
+
+    @property
+    def validation(self) -> list[Case]: ...
 
     def __len__(self) -> int:
         """The cases in one epoch."""
@@ -65,13 +68,16 @@ class TextTask:
 
 
 class ImageTask:
-    def __init__(self, dataset: Dataset, codec: Codec, recipe: PpoRecipe) -> None:
+    def __init__(self, dataset: Dataset, codec: Codec, recipe: RlRecipe) -> None:
         self.taxonomy, self._codec, self._recipe = dataset.info.taxonomy, codec, recipe
-        self._samples = dataset.samples("train")
+        self._dataset, self._samples = dataset, dataset.samples("train")
         self._order = lru_cache(2)(partial(epoch_order, self._samples, recipe.balance, recipe.seed))
-        self.validation = [
-            Case(codec.prompt(sample.picture()), sample.label, sample.source)
-            for sample in validation_samples(dataset, recipe.val_prompts)
+
+    @cached_property
+    def validation(self) -> list[Case]:
+        return [
+            Case(self._codec.prompt(sample.picture()), sample.label, sample.source)
+            for sample in validation_samples(self._dataset, self._recipe.val_prompts)
         ]
 
     def __len__(self) -> int:
@@ -85,6 +91,19 @@ class ImageTask:
         picture = sample.picture()
         prompt = self._codec.prompt(replace(picture, pixels=change.image(picture.pixels)))
         return Case(prompt, sample.label, sample.source)
+
+
+class Rehearsal:
+    """The images whose first look goes on learning from labels while RLOO works on text."""
+
+    def __init__(self, dataset: Dataset, codec: Codec, recipe: RlooRecipe) -> None:
+        self._images, self._looks = ImageTask(dataset, codec, recipe), codec.looks
+        self._count = recipe.rehearsal * codec.settings.first_look
+
+    def __call__(self, step: int) -> list[Episode]:
+        cases = (self._images[n] for n in range((step - 1) * self._count, step * self._count))
+        labelled = ((case, self._images.taxonomy.names.index(case.label)) for case in cases)
+        return [Episode.of_look(case.prompt, self._looks[n], n) for case, n in labelled]
 
 
 def as_taught(taxonomy: Taxonomy, taught: Mapping[str, Rationale]) -> Taxonomy:

@@ -12,14 +12,18 @@ from revl.rl.recipe import PpoRecipe, RlooRecipe, RlRecipe
 from revl.rl.roles import Roles, Trainer, begin
 
 
-def learn(roles: Roles, episodes: Sequence[Episode], recipe: RlRecipe) -> Metrics:
+def learn(
+    roles: Roles, episodes: Sequence[Episode], rehearsed: Sequence[Episode], recipe: RlRecipe
+) -> Metrics:
     seconds = Metrics()
     with timed(seconds, "score"):
         if isinstance(recipe, PpoRecipe):
             episodes, metrics = _ppo_advantages(roles, episodes, recipe)
         else:
             episodes, metrics = _rloo_advantages(roles, episodes, recipe)
-    minibatches = shares(episodes, math.ceil(len(episodes) / recipe.batch_size))
+    count = math.ceil(len(episodes) / recipe.batch_size)
+    pairs = zip(shares(episodes, count), shares(rehearsed, count), strict=True)
+    minibatches = [[*answers, *looks] for answers, looks in pairs]
 
     def update(trainer: Trainer) -> list[Metrics]:
         return [trainer.update(minibatch) for minibatch in minibatches]
@@ -42,7 +46,8 @@ def _rloo_advantages(
         if _differ(group) or recipe.method == "paper":
             kept += group
         else:
-            looks.append(group[0].look_alone())
+            row = group[0].row
+            looks.append(Episode.of_look(row.prompt, row.response[0], group[0].label))
     metrics = {"advantaged": sum(map(_differ, groups)) / len(groups)}
     if kept:
         kl = _kl(roles, kept)

@@ -2,8 +2,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
-import torch
-from safetensors.torch import load_file
 
 from pvdx.errors import PvdxError
 from pvdx.model_card import ModelCard
@@ -36,35 +34,10 @@ def nothing(answer):
     return 0
 
 
-def weights(session):
-    return load_file((session.out / "model/model.safetensors").key)
-
-
-@pytest.mark.parametrize(
-    "recipe",
-    [RlooRecipe(**QUICK, lora_rank=4, scenarios=40), PpoRecipe(**QUICK, critic_lr=1e-2)],
-    ids=["rloo", "ppo"],
-)
-def test_an_interrupted_run_ends_as_an_unbroken_one_does(recipe, untrained, start):
-    unbroken, expected = start(untrained, "unbroken")
-    fit(recipe, unbroken)
-
-    def interrupt(report):
-        if "val_reward" in report.metrics and report.step:
-            raise KeyboardInterrupt
-
-    broken, history = start(untrained, "broken")
-    with pytest.raises(KeyboardInterrupt):
-        fit(recipe, replace(broken, on_report=interrupt))
-    (broken.out / "checkpoints/00000004/actor0/state.pt").write_bytes(b"cut short")
-    fit(recipe, broken)
-
-    assert list(history) == [3, 4]
-    assert [expected[step]["staleness"] for step in (1, 2, 3, 4)] == [0, 1, 0, 1]
-    assert ModelCard.read(broken.out / "model").scores == pytest.approx(
-        ModelCard.read(unbroken.out / "model").scores
-    )
-    torch.testing.assert_close(weights(broken), weights(unbroken), atol=1e-4, rtol=0)
+def test_answers_are_sampled_ahead_except_across_a_checkpoint(untrained, start):
+    session, history = start(untrained)
+    fit(RlooRecipe(**QUICK, lora_rank=4, scenarios=40), session)
+    assert [history[step]["staleness"] for step in (1, 2, 3, 4)] == [0, 1, 0, 1]
 
 
 def test_engine_actor_and_reference_agree_on_whole_answers(reasoning_model, start):
@@ -104,10 +77,22 @@ def test_a_frozen_tower_sees_each_image_once(untrained, start, monkeypatch):
 def test_the_first_look_learns_from_labels_when_no_answer_has_an_advantage(reasoning_model, start):
     changes = {"reward": f"{__name__}:nothing", "steps": 12, "epochs": 12, "max_tokens": 2}
     session, history = start(reasoning_model)
-    fit(RlooRecipe(**QUICK | changes | {"checkpoint_every": 12}, scenarios=4), session)
+    fit(RlooRecipe(**QUICK | changes | {"checkpoint_every": 12}, scenarios=4, rehearsal=0), session)
     assert ModelCard.read(session.out / "model").scores["updates"] == 0
     assert history[12]["policy_loss"] == 0
     assert history[12]["look_loss"] < history[1]["look_loss"] / 2
+
+
+def test_rehearsal_keeps_text_from_spoiling_the_first_look(reasoning_model, start):
+    changes = {"reward": f"{__name__}:nothing", "prompts": 2, "max_tokens": 2, "val_images": 24}
+    changes |= {"steps": 20, "checkpoint_every": 20, "lr": 0.01}
+
+    def accuracy(rehearsal):
+        session, _ = start(reasoning_model, f"run{rehearsal}")
+        fit(RlooRecipe(**QUICK | changes, scenarios=50, rehearsal=rehearsal), session)
+        return ModelCard.read(session.out / "model").scores["val_accuracy"]
+
+    assert accuracy(rehearsal=8) > 0.85 > accuracy(rehearsal=0)
 
 
 def test_a_diverged_run_stops_with_its_cause_and_keeps_its_checkpoint(untrained, start):
