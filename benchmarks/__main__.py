@@ -27,7 +27,7 @@ def main() -> None:
             summary = yaml.safe_dump(result, sort_keys=False, default_flow_style=None)
             print_result(result, summary, as_json="--json" in sys.argv)
         if result.get("agree") is False:
-            sys.exit("The two sides' results differ, so the ratio does not count.")
+            sys.exit("The two sides' results differ.")
 
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
     app.command()(command)

@@ -75,7 +75,9 @@ def run(
         for job in jobs.split(","):
             results[job] = _try(commands[job], disk)
             say(f"{job}: {results[job]}")
-    return results | {"agree": all(result["whole"] for result in results.values())}
+    return results | {
+        "agree": all(r["same_record"] and r["same_weights"] for r in results.values())
+    }
 
 
 def _try(command: list[str], disk: Path) -> dict[str, object]:
@@ -105,7 +107,8 @@ def _try(command: list[str], disk: Path) -> dict[str, object]:
 
         found["run_again"] = Attempt(command, out).ending()
         Attempt(command, unbroken := Path(scratch, "unbroken")).ending()
-        return found | {"whole": _outcome(out) == _outcome(unbroken) and _same(out, unbroken)}
+        same = {"record": _outcome(out) == _outcome(unbroken), "weights": _same(out, unbroken)}
+        return found | {f"same_{name}": value for name, value in same.items()}
 
 
 @contextmanager

@@ -16,7 +16,7 @@ _SAVE_EVERY_SECONDS = 10
 
 
 @contextmanager
-def recording(run: Location) -> Iterator[Callable[[Report], None]]:
+def recording(run: Location, checkpoint_every: int) -> Iterator[Callable[[Report], None]]:
     """Yields `record`. Steps that a resumed run repeats replace their first records."""
     file = run / "metrics.jsonl"
     lines = file.read_bytes().splitlines() if file.is_file() else []
@@ -36,7 +36,9 @@ def recording(run: Location) -> Iterator[Callable[[Report], None]]:
             for name, value in report.metrics.items():
                 add = board.add_text if isinstance(value, str) else board.add_scalar
                 add(name, value, report.step)
-            if time.monotonic() - saved > _SAVE_EVERY_SECONDS:
+            # A resumed run does not repeat the steps up to a checkpoint, so they cannot wait.
+            is_last = report.step % checkpoint_every == 0 or report.step == report.total
+            if is_last or time.monotonic() - saved > _SAVE_EVERY_SECONDS:
                 saved = time.monotonic()
                 save()
 

@@ -45,7 +45,11 @@ def launch(
         if (run / "model" / CARD).is_file():
             say(f"{job}: {run} is already finished.")
         else:
-            with cluster.connect(), recording(run) as record, progress(f"train {job}") as show:
+            with (
+                cluster.connect(),
+                recording(run, settings.checkpoint_every) as record,
+                progress(f"train {job}") as show,
+            ):
 
                 def on_report(report: Report) -> None:
                     record(report)

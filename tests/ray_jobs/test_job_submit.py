@@ -46,11 +46,9 @@ def s3():
 @contextmanager
 def node(command, environment, log):
     """A Ray node, until the block ends."""
-    command += f" --block --dashboard-agent-listen-port {free_port()}"
-    command += " --min-worker-port 0 --max-worker-port 0"
     with log.open("w") as output:
         process = psutil.Popen(
-            ["sh", "-c", command],
+            command,
             env=environment | {"PYTHONUNBUFFERED": "1"},
             cwd="/",
             stdout=output,
@@ -61,7 +59,8 @@ def node(command, environment, log):
             assert process.poll() is None, log.read_text()
             yield
         finally:
-            for each in [*process.children(recursive=True), process]:
+            family = [*process.children(recursive=True), process] if process.poll() is None else []
+            for each in family:
                 with suppress(psutil.NoSuchProcess):
                     each.kill()
             process.wait()
@@ -89,7 +88,9 @@ def head(s3, tmp_path, request):
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as state:
         command = f"ray start --head --num-cpus {cpus} --temp-dir {state} --port {gcs}"
         command += f" --dashboard-port {port} --ray-client-server-port {free_port()}"
-        with node(command, environment, tmp_path / "head.log"):
+        command += f" --block --dashboard-agent-listen-port {free_port()}"
+        command += " --min-worker-port 0 --max-worker-port 0"
+        with node(command.split(), environment, tmp_path / "head.log"):
             names = ("RAY_API_SERVER_ADDRESS", "RAY_DASHBOARD_ADDRESS")
             addresses = dict.fromkeys(names, f"http://127.0.0.1:{port}")
             yield environment | addresses | {"GCS": f"127.0.0.1:{gcs}"}
@@ -161,9 +162,10 @@ def test_every_job_runs_on_a_node_that_shares_no_files_with_its_driver(head, s3,
     jobs[1:1] = [f"rationales {store}/data", f"doctor --job seg {data} {seg} --out {store}/seg"]
 
     # All that the tests and the head write is in the temporary folder. This node gets an empty one.
-    start = f"mount -t tmpfs tmpfs {tempfile.gettempdir()} && mkdir -p $HOME && ray start"
-    command = f"unshare --map-root-user --mount sh -c '{start} \"$@\"' ray --num-cpus 2"
-    with node(f"{command} --address {head['GCS']}", head, tmp_path / "worker.log"):
+    hide = f'mount -t tmpfs tmpfs {tempfile.gettempdir()} && mkdir -p "$HOME" && exec "$@"'
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", hide, "sh", sys.executable]
+    command += [ROOT / "tests/ray_jobs/worker_node.py", head["GCS"]]
+    with node(command, head, tmp_path / "worker.log"):
         for job in jobs:
             words = f"ray job submit -- python -m ray_jobs {job}".split()
             done = subprocess.run(words, env=head, capture_output=True, text=True, timeout=600)
