@@ -17,6 +17,7 @@ from pvdx.pretrained import pretrained
 from pvdx.rationales import compose
 from pvdx.schema import read_yaml
 from pvdx.storage import Location
+from revl.model.lora import LeanLora
 from revl.model.onednn import OneDnnLinear
 from revl.model.policy import Policy, Row
 from revl.prompts import Codec
@@ -89,7 +90,7 @@ def _trl(trainer: Any) -> list[float]:
 
 
 def _sft_trainer(policy: Policy, examples: Sequence[Example], out: str, recompute: bool) -> Any:
-    """The same network, adapters and tokens, with transformers' own attention."""
+    """The same network, adapters and tokens, with transformers' attention and peft's layers."""
     from datasets import Dataset
     from transformers import PrinterCallback
     from trl import SFTConfig, SFTTrainer
@@ -97,8 +98,8 @@ def _sft_trainer(policy: Policy, examples: Sequence[Example], out: str, recomput
     network, codec = policy.network, policy.codec
     network.set_attn_implementation("sdpa")
     for module in network.modules():
-        if isinstance(module, OneDnnLinear):
-            module.__class__ = torch.nn.Linear  # type: ignore[assignment]
+        if isinstance(module, OneDnnLinear | LeanLora):
+            module.__class__ = type(module).__bases__[0]
     for weight in network.parameters():
         weight.data = weight.data.float() if weight.requires_grad else weight.data
 

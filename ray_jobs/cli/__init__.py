@@ -20,6 +20,11 @@ from ray_jobs.cli import (
 )
 from ray_jobs.console import results_only, say
 
+_MEND_OPENCV = (
+    "MMDetection installs its desktop build, which needs a display's libraries. "
+    "Run `pip install --force-reinstall --no-deps opencv-python-headless`."
+)
+
 app = typer.Typer(
     help="Train, tune and serve models that inspect solar modules. Start with `pvdx demo`.",
     no_args_is_help=True,
@@ -42,6 +47,11 @@ def _guarded(command: Callable[..., None]) -> Callable[..., None]:
         except (PvdxError, OSError) as error:
             # An error from a Ray worker wraps the original, with its traceback, as `cause`.
             say(f"Error: {getattr(error, 'cause', error)}")
+            raise typer.Exit(1) from None
+        except ImportError as error:
+            if error.name != "cv2":
+                raise
+            say(f"Error: OpenCV does not load ({error}). {_MEND_OPENCV}")
             raise typer.Exit(1) from None
 
     return run

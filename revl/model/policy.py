@@ -138,17 +138,10 @@ class Policy(nn.Module):
             "unfrozen": (family.language, family.connector, family.tower),
         }[tuning.vision]
         if tuning.lora_rank:
-            from peft import LoraConfig, inject_adapter_in_model  # seconds that serving is spared
+            from revl.model.lora import add_adapters
 
-            targets = [
-                name
-                for name, module in self.network.named_modules()
-                if name.startswith(parts) and isinstance(module, nn.Linear)
-            ]
-            rank = tuning.lora_rank
             torch.manual_seed(seed)
-            adapters = LoraConfig(r=rank, lora_alpha=rank, target_modules=targets)
-            inject_adapter_in_model(adapters, self.network)
+            add_adapters(self.network, parts, tuning.lora_rank)
         else:
             for part in (*parts, "lm_head"):
                 self.network.get_submodule(part).requires_grad_(True)

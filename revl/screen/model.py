@@ -74,17 +74,15 @@ class Screen:
     @torch.inference_mode()
     def logits(self, pictures: Sequence[Picture]) -> NDArray[np.float32]:
         # On a CPU, a batch is fastest while its activations stay in the cache.
-        pixels_at_once = 2**23 if self._device.type == "cuda" else 2**18
+        pixels_at_once = 2**22 if self._device.type == "cuda" else 2**17
+        axes = [_AXES[flip] for flip in self.settings.flips]
         size = max(1, pixels_at_once // (self.settings.height * self.settings.width))
         logits = np.empty((len(pictures), len(self.card.taxonomy.names)), np.float32)
         for start in range(0, len(pictures), size):
             inputs = np.stack([self.settings.input(p) for p in pictures[start : start + size]])
             batch = torch.from_numpy(inputs).to(self._device, memory_format=torch.channels_last)
-            scores = self.network(batch)
-            if self.settings.flips:
-                scores = (
-                    scores + self.network(batch.flip([_AXES[f] for f in self.settings.flips]))
-                ) / 2
+            views = [batch, batch.flip(axes)] if axes else [batch]
+            scores = self.network(torch.cat(views)).unflatten(0, (len(views), -1)).mean(0)
             logits[start : start + size] = scores.cpu().numpy()
         return logits
 

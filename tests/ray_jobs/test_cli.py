@@ -28,3 +28,12 @@ def test_a_missing_dataset_is_one_line_on_stderr(pvdx, tmp_path):
     assert (outcome.code, outcome.stdout) == (1, "")
     assert outcome.stderr.count("\n") == 1
     assert f"{tmp_path} is not a finished dataset" in outcome.stderr
+
+
+def test_an_opencv_that_cannot_load_is_explained(tmp_path):
+    (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1: no such file', name='cv2')")
+    command = [sys.executable, "-m", "ray_jobs", "cells", "module.png"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert "libGL.so.1" in done.stderr
+    assert "opencv-python-headless" in done.stderr
