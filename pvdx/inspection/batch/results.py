@@ -62,7 +62,7 @@ class Results:
     def by_priority(self) -> Iterator[Inspection]:
         return self._select(
             "SELECT inspection FROM rank CROSS JOIN module USING (number)"
-            " ORDER BY priority DESC, doubtful DESC, suspicion DESC, rank.number"
+            " ORDER BY priority DESC, class DESC, doubtful DESC, suspicion DESC, rank.number"
         )
 
     def _select(self, query: str) -> Iterator[Inspection]:
@@ -82,8 +82,9 @@ def rank_survey(
         store.executescript(
             "PRAGMA journal_mode = OFF;"
             "CREATE TABLE module (number INTEGER PRIMARY KEY, inspection);"
-            "CREATE TABLE rank (priority, doubtful, suspicion, number);"
-            "CREATE INDEX ranking ON rank (priority DESC, doubtful DESC, suspicion DESC, number);"
+            "CREATE TABLE rank (priority, class, doubtful, suspicion, number);"
+            "CREATE INDEX ranking ON rank"
+            " (priority DESC, class DESC, doubtful DESC, suspicion DESC, number);"
         )
         numbers = {planned.key: number for number, planned in enumerate(survey.modules)}
         rows = ((numbers[key], text) for key, text in entries if key in numbers)
@@ -108,8 +109,9 @@ def rank_survey(
                 )
             module = final.module
             suspicion = max(map(glossary.suspicion, final.findings))
-            rank = [module.severity.priority, module.needs_review, suspicion, number]
-            store.execute("INSERT INTO rank VALUES (?, ?, ?, ?)", rank)
+            harm = module.severity.priority, glossary.rank(module.label)
+            rank = [*harm, module.needs_review, suspicion, number]
+            store.execute("INSERT INTO rank VALUES (?, ?, ?, ?, ?)", rank)
             tally.add(final)
         yield Results(store, tally)
 

@@ -39,6 +39,13 @@ def test_modules_rank_by_the_harm_of_their_worst_cell(tmp_path):
     assert found["one_large"].module.severity.loss_is_estimate
 
 
+def test_modules_that_measure_alike_rank_by_their_class(tmp_path):
+    labels = {"a": "finger", "b": "short_circuit", "c": "crack"}
+    write(tmp_path / "in", {f"{name}.png": png(cell()) for name in labels})
+    rows = "".join(f"{name}.png,{label}\n" for name, label in labels.items())
+    assert list(ranked(tmp_path, f"file,label\n{rows}")) == ["b", "c", "a"]
+
+
 def test_a_curve_is_compared_with_those_of_its_string(tmp_path):
     currents = {"a": 9, "b": 9, "c": 7.2, "x": 5, "y": 5, "z": 5}
     manifest = "".join(f"{name}.csv,{name < 'x'}\n" for name in currents)
