@@ -25,7 +25,7 @@ from serve_apps.models import read_cards
 
 # Changes to each job's `cpu` recipe.
 _CHANGES = {
-    "screen": ("epochs=3", "size=192"),
+    "screen": ("epochs=3", "size=224"),
     "rsft": ("zero3=true", "workers.cpus=2"),
     "seg": (),
     "rloo": ("steps=2", "val_prompts=2", "val_images=8"),

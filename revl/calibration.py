@@ -74,8 +74,8 @@ def calibrated(card: ModelCard, logits: ArrayLike) -> dict[str, float]:
     return dict(zip(card.taxonomy.names, softmax(scaled).tolist(), strict=True))
 
 
-def negative_log_likelihood(logits: Floats, labels: Labels) -> float:
-    return float(-log_softmax(logits, axis=1)[np.arange(len(labels)), labels].sum())
+def log_losses(logits: Floats, labels: Labels) -> Floats:
+    return np.asarray(-log_softmax(logits, axis=1)[np.arange(len(labels)), labels])
 
 
 def fit_temperature(logits: Floats, labels: Labels) -> float:
@@ -83,7 +83,7 @@ def fit_temperature(logits: Floats, labels: Labels) -> float:
 
     def cost(log_temperature: float) -> float:
         scaled = logits / np.exp(log_temperature)
-        return negative_log_likelihood(scaled, labels) + log_temperature**2 / 2
+        return float(log_losses(scaled, labels).sum()) + log_temperature**2 / 2
 
     return float(np.exp(minimize_scalar(cost, bounds=(-3, 4), method="bounded").x))
 

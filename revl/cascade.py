@@ -13,7 +13,7 @@ from pvdx.errors import PvdxError
 from pvdx.inspection.models import Diagnosis, OnText, Opinion, Reasoner, Screen, Verdict
 from pvdx.model_card import ModelCard
 from pvdx.storage import Location
-from revl.calibration import Floats, Labels, Validation, negative_log_likelihood, review_threshold
+from revl.calibration import Floats, Labels, Validation, log_losses, review_threshold
 from revl.familiarity import Familiarity
 
 MISS_RATE = 0.05
@@ -33,6 +33,15 @@ def clean_threshold(clean_probability: Floats, defective: Labels, miss_rate: flo
 def combine(screen: Floats, reasoning: Floats, weight: float) -> Floats:
     """Pool two models' log-probabilities, `weight` being the reasoning model's."""
     return (1 - weight) * screen + weight * reasoning
+
+
+def fit_weight(screen: Floats, reasoning: Floats, labels: Labels) -> float:
+    """The least weight whose loss is within a standard error of the best: a gain must be shown."""
+    weights = np.linspace(0, 1, 21)
+    losses = np.array([log_losses(combine(screen, reasoning, w), labels) for w in weights])
+    excess = losses - losses[losses.mean(axis=1).argmin()]
+    standard_error = excess.std(axis=1) / np.sqrt(len(labels))
+    return float(weights[(excess.mean(axis=1) <= standard_error).argmax()])
 
 
 @dataclass(frozen=True)
@@ -66,10 +75,7 @@ class Policy:
             return cls(clean_above, review_below=review_below)
         second = np.array([rows[screen.ids[index]] for index in shared])
         first, labels = first[shared], labels[shared]
-        weight = min(
-            np.linspace(0, 1, 21).tolist(),
-            key=lambda w: negative_log_likelihood(combine(first, second, w), labels),
-        )
+        weight = fit_weight(first, second, labels)
         pooled = softmax(combine(first, second, weight), axis=1)
         return cls(clean_above, weight, review_threshold(pooled, labels), len(shared))
 

@@ -48,7 +48,8 @@ def with_crack(pixels: Pixels, rng: Generator) -> tuple[Pixels, Area]:
     levels = grey(pixels)
     drawn = crack(Cell(resize(levels, _CELL_PX, _CELL_PX) / np.float32(255)), rng)
     assert drawn.dimming is not None
-    dimming, mask = (resize(f, *levels.shape) for f in (drawn.dimming, drawn.mask.astype("f4")))
+    size = levels.shape[::-1]
+    dimming, mask = (cv2.resize(f.astype(np.float32), size) for f in (drawn.dimming, drawn.mask))
     return (levels * (1 - dimming)).round().astype(np.uint8), mask > 0
 
 

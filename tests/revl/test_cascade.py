@@ -5,7 +5,7 @@ from scipy.special import log_softmax, softmax
 from pvdx.domain import Picture
 from pvdx.inspection.models import Diagnosis, Opinion
 from revl.calibration import Validation, fit_temperature, review_threshold
-from revl.cascade import Cascade, Policy, clean_threshold
+from revl.cascade import Cascade, Policy, clean_threshold, fit_weight
 from revl.familiarity import Familiarity
 from revl.screen import Screen
 
@@ -48,7 +48,15 @@ def test_a_model_that_guesses_gets_no_weight(informed, weight):
         )
         for rows in logits
     )
-    assert Policy.fit(screen, reasoning, 0, 1).reasoning_weight == pytest.approx(weight, abs=0.051)
+    assert Policy.fit(screen, reasoning, 0, 1).reasoning_weight == pytest.approx(weight, abs=0.11)
+
+
+def test_one_lucky_image_earns_the_reasoning_model_no_weight():
+    labels, screen = np.zeros(30, int), np.log(np.tile([0.8, 0.2], (30, 1)))
+    lucky, better = screen.copy(), np.log(np.tile([0.9, 0.1], (30, 1)))
+    lucky[0], lucky[1] = np.log([0.99, 0.01]), np.log([0.75, 0.25])
+    assert fit_weight(screen, lucky, labels) == 0
+    assert fit_weight(screen, better, labels) == 1
 
 
 class Contrarian:
