@@ -24,7 +24,6 @@ _EMBEDDED = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled",  # not a URL: stops the "stats are off" ping too
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # else Ray finds its address by a route to 8.8.8.8
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    "RAY_gcs_rpc_server_reconnect_timeout_s": "15",  # how long agents outlive a killed driver
     "GLOO_SOCKET_IFNAME": "lo",
     "NCCL_SOCKET_IFNAME": "lo",
     "VLLM_NO_USAGE_STATS": "1",

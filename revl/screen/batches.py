@@ -21,6 +21,7 @@ from revl.screen.model import ScreenSettings
 
 _NOISE_CHANCE, _LOUDEST_NOISE = 0.25, 0.12
 _LONGEST_SHIFT = 0.04
+_SHOWS_A_HAIRLINE_PX = 128
 
 
 class Example(NamedTuple):
@@ -86,7 +87,8 @@ class Batches(torch.utils.data.Dataset[Example]):
             # Cells and modules arrive rectified, and turning them would hide their edges.
             pixels = shifted(replace(change, angle=0).image(pixels), rng)
             cracked = self.drawn_cracks and (taxonomy.find("crack") or taxonomy.find("defective"))
-            if cracked and (label, picture.modality) == (taxonomy.clean, "el"):
+            is_blank = (label, picture.modality) == (taxonomy.clean, "el")
+            if cracked and is_blank and max(pixels.shape[:2]) >= _SHOWS_A_HAIRLINE_PX:
                 cracks[:] = 0
                 if rng.random() < self.drawn_cracks:
                     (pixels, mask), label = with_crack(pixels, rng), cracked.name

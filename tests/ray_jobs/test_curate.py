@@ -224,6 +224,7 @@ import os, resource, signal, sys
 from pvdx.data.dataset import Dataset
 from ray_jobs.cli import main
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 fault = sys.argv.pop(1)
 if fault == "full":
     resource.setrlimit(resource.RLIMIT_FSIZE, (250_000, 250_000))

@@ -3,6 +3,7 @@ import pytest
 import torch
 from scipy.ndimage import distance_transform_edt
 
+from pvdx import simulate
 from pvdx.data.balance import Balance
 from pvdx.errors import PvdxError
 from pvdx.images.preprocess import Preprocessing
@@ -46,18 +47,20 @@ def test_a_drawn_crack_darkens_its_own_place_and_nothing_far_from_it(seed):
 
 
 @pytest.mark.parametrize(
-    ("share", "method", "label", "drawn"),
+    ("share", "method", "label", "size", "drawn"),
     [
-        (1, "default", "clean", True),
-        (0, "default", "clean", False),
-        (1, "paper", "clean", False),
-        (1, "default", "crack", False),
+        (1, "default", "clean", 128, True),
+        (1, "default", "clean", 64, False),
+        (0, "default", "clean", 128, False),
+        (1, "paper", "clean", 128, False),
+        (1, "default", "finger", 128, False),
     ],
 )
-def test_cracks_are_drawn_on_clean_cells_alone(tiny_dataset, share, method, label, drawn):
-    samples = [sample for sample in tiny_dataset.samples("train") if sample.label == label]
-    taxonomy = tiny_dataset.info.taxonomy
-    batch = Batches(samples, taxonomy, PLAIN, Balance(), method, 0, 1, 8, share)[0]
+def test_cracks_are_drawn_only_on_clean_cells_that_can_show_them(share, method, label, size, drawn):
+    samples = [s for s in simulate.samples(8, size=size, el_only=True) if s.label == label]
+    taxonomy = simulate.taxonomy(el_only=True)
+    settings = PLAIN.model_copy(update={"height": 128, "width": 128})
+    batch = Batches(samples, taxonomy, settings, Balance(), method, 0, 1, 4, share)[0]
     assert {taxonomy.names[n] for n in batch.label} == {"crack" if drawn else label}
     assert batch.cracks.isnan().all() != drawn
 
