@@ -91,4 +91,5 @@ def test_a_run_through_ctrl_c_a_cut_checkpoint_and_a_full_disk_equals_an_unbroke
     whole, broken = (
         load_file(tmp_path / n / "model/model.safetensors") for n in ("unbroken", "run")
     )
-    torch.testing.assert_close(broken, whole, rtol=0, atol=1e-5)
+    rounding = 1e-5 if train.func is rl.fit else 0
+    torch.testing.assert_close(broken, whole, rtol=0, atol=rounding)

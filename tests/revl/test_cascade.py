@@ -48,7 +48,7 @@ def test_a_model_that_guesses_gets_no_weight(informed, weight):
         )
         for rows in logits
     )
-    assert Policy.fit(screen, reasoning, 0, 1).reasoning_weight == pytest.approx(weight, abs=0.11)
+    assert Policy.fit(screen, reasoning, 0, 1).reasoning_weight == pytest.approx(weight, abs=0.051)
 
 
 def test_one_lucky_image_earns_the_reasoning_model_no_weight():
