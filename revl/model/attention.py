@@ -15,15 +15,18 @@ from revl.model.packing import Span
 
 PACKED = "pvdx_packed"
 
+# A long span attends piece by piece, so that the masked half of its square is mostly skipped.
+_PIECE_TOKENS = {"cpu": 127, "cuda": 1023}
+
 
 @dataclass(frozen=True)
 class Bucket:
-    """Spans of like length, padded for the attention product alone."""
+    """Pieces of spans, of like length and place, padded for the attention product alone."""
 
     queries: Tensor
-    """Spans x new tokens: places in the pass."""
+    """Pieces x new tokens: places in the pass."""
     keys: Tensor
-    """Spans x all tokens: slots."""
+    """Pieces x all tokens: slots."""
     mask: Tensor
 
 
@@ -43,24 +46,26 @@ class Layout:
     def of(
         cls, spans: Sequence[Span], heads_per_key: int, like: Tensor, cache: Tensor | None
     ) -> "Layout":
-        new = np.array([span.new for span in spans])
-        total = np.array([len(span.slots) for span in spans])
+        pieces, alike = list[Span](), defaultdict(list)
+        for span in spans:
+            for place, piece in enumerate(span.pieces(_PIECE_TOKENS[like.device.type])):
+                alike[place, piece.new.bit_length()].append(len(pieces))
+                pieces.append(piece)
+        new = np.array([piece.new for piece in pieces])
+        total = np.array([len(piece.slots) for piece in pieces])
         first = np.cumsum(new) - new
-        alike = defaultdict(list)
-        for index, span in enumerate(spans):
-            alike[span.new.bit_length()].append(index)
 
         def tensor(values: np.ndarray) -> Tensor:
             return torch.from_numpy(values).to(like.device)
 
         buckets, order, filled = [], np.empty(new.sum(), np.int64), 0
         for members in alike.values():
-            # Padding repeats a span's last token, so that no row is wholly masked.
+            # Padding repeats a piece's last token, so that no row is wholly masked.
             steps = np.minimum(np.arange(new[members].max()), new[members, None] - 1)
             queries = first[members, None] + steps
             order[queries] = filled + np.arange(queries.size).reshape(queries.shape)
             filled += queries.size
-            keys = np.stack([np.resize(spans[i].slots, total[members].max()) for i in members])
+            keys = np.stack([np.resize(pieces[i].slots, total[members].max()) for i in members])
             last_seen = tensor((total - new)[members, None] + steps).repeat(1, heads_per_key)
             hidden = torch.arange(keys.shape[1], device=like.device) > last_seen[:, None, :, None]
             mask = like.new_zeros(hidden.shape).masked_fill_(hidden, -torch.inf)
@@ -71,6 +76,14 @@ class Layout:
 
 def _rows(source: Tensor, index: Tensor) -> Tensor:
     return source.index_select(0, index.flatten()).unflatten(0, index.shape)
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float) -> Tensor:
+    if (
+        query.is_cpu and value.dtype == torch.bfloat16
+    ):  # where the fused kernel takes thrice as long
+        return (query * scale @ key.mT + mask).softmax(-1) @ value
+    return scaled_dot_product_attention(query, key, value, mask, scale=scale)
 
 
 def packed_attention(
@@ -97,12 +110,12 @@ def packed_attention(
         grouped = (
             _rows(query, bucket.queries).unflatten(2, (key.shape[1], -1)).permute(0, 2, 3, 1, 4)
         )
-        attended = scaled_dot_product_attention(
+        attended = _attend(
             grouped.flatten(2, 3),
             _rows(key, bucket.keys).transpose(1, 2),
             _rows(value, bucket.keys).transpose(1, 2),
-            attn_mask=bucket.mask,
-            scale=scaling,
+            bucket.mask,
+            scaling,
         )
         by_token = attended.unflatten(2, grouped.shape[2:4]).permute(0, 3, 1, 2, 4)
         outputs.append(by_token.reshape(-1, *query.shape[1:]))

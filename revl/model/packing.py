@@ -6,6 +6,7 @@ into fresh slots; an engine keeps its slots between passes, which makes them its
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +32,15 @@ class Span:
     @property
     def new_image_tokens(self) -> range:
         return range(max(self.start, self.prompt.image.start), self.prompt.image.stop)
+
+    def pieces(self, most: int) -> list["Span"]:
+        """The same work as the fewest spans of even length, none with more than `most` tokens."""
+        count = -(-self.new // most)
+        ends = [self.start + self.new * number // count for number in range(count + 1)]
+        return [
+            Span(self.prompt, self.tokens[:end], self.slots[:end], end - start)
+            for start, end in pairwise(ends)
+        ]
 
 
 @dataclass

@@ -24,7 +24,8 @@ from revl.model.ranks import highest
 from revl.model.settings import Tuning, training_dtype
 from revl.prompts import Codec, Prompt, Tokens
 
-_LOGITS_AT_ONCE = 2**27
+# On a CPU, larger buffers cost more in page faults than in arithmetic.
+_LOGITS_AT_ONCE = {"cpu": 8_000_000, "cuda": 2**27}
 _PIXELS_AT_ONCE = {"cpu": 2**18, "cuda": 2**24}
 
 
@@ -51,14 +52,27 @@ class Head(nn.Module):
         self.weight, self.looks, self.banned = weight, list(codec.looks), list(codec.banned)
 
     def forward(self, hidden: Tensor, targets: Tensor, temperature: float | None) -> Scores:
-        rows = _LOGITS_AT_ONCE // len(self.weight)
+        rows = _LOGITS_AT_ONCE[hidden.device.type] // len(self.weight)
         if len(hidden) <= rows:
             return self._score(hidden, targets, temperature)
         chunks = [
-            checkpoint(self._score, *chunk, temperature, use_reentrant=False)
+            self._score_and_forget(*chunk, temperature)
             for chunk in zip(hidden.split(rows), targets.split(rows), strict=True)
         ]
         return Scores(*map(torch.cat, zip(*chunks, strict=True)))
+
+    def _score_and_forget(
+        self, hidden: Tensor, targets: Tensor, temperature: float | None
+    ) -> Scores:
+        """Keeps no logits. A frozen layer needs only each row's slope, so it takes that at once."""
+        if self.weight.requires_grad or not hidden.requires_grad:
+            return checkpoint(self._score, hidden, targets, temperature, use_reentrant=False)
+        fixed = hidden.detach().requires_grad_()
+        log_probs, entropy, _ = self._score(fixed, targets, temperature)
+        (slope,) = torch.autograd.grad(log_probs.sum(), fixed)
+        tangent = ((hidden - hidden.detach()) * slope).sum(-1)
+        class_logits = nn.functional.linear(hidden, self.weight[self.looks]).float()
+        return Scores(log_probs.detach() + tangent, entropy, class_logits)
 
     def _score(self, hidden: Tensor, targets: Tensor, temperature: float | None) -> Scores:
         logits = nn.functional.linear(hidden, self.weight).float()

@@ -8,6 +8,7 @@ from transformers import AutoModelForImageTextToText
 from pvdx.domain import Picture
 from pvdx.errors import PvdxError
 from pvdx.taxonomy import Taxonomy
+from revl.model import attention
 from revl.model import policy as policy_module
 from revl.model.packing import pack
 from revl.model.policy import Policy, Row
@@ -47,8 +48,10 @@ def mixed_rows(codec):
     ]
 
 
-def test_packing_changes_neither_scores_nor_gradients(base, monkeypatch):
-    monkeypatch.setattr(policy_module, "_LOGITS_AT_ONCE", 4000)
+@pytest.mark.parametrize("piece_tokens", [5, 1000])
+def test_packing_changes_neither_scores_nor_gradients(base, monkeypatch, piece_tokens):
+    monkeypatch.setitem(attention._PIECE_TOKENS, "cpu", piece_tokens)
+    monkeypatch.setitem(policy_module._LOGITS_AT_ONCE, "cpu", 4000)
     tuning = Tuning(vision="unfrozen", precision="float32", recompute=True)
     policy = Policy.for_training(base, CARD, tuning)
     plain, rows = AutoModelForImageTextToText.from_pretrained(base), mixed_rows(policy.codec)
@@ -59,6 +62,25 @@ def test_packing_changes_neither_scores_nor_gradients(base, monkeypatch):
     for name, weight in plain.named_parameters():
         gradient = policy.network.get_parameter(name).grad
         torch.testing.assert_close(gradient, weight.grad, atol=1e-3, rtol=1e-3)
+
+
+def test_a_frozen_head_gives_the_same_gradients_in_chunks(base, monkeypatch):
+    head = Policy.load(base, CARD).head
+    monkeypatch.setitem(policy_module._LOGITS_AT_ONCE, "cpu", 3 * len(head.weight))
+    torch.manual_seed(0)
+    hidden, weights = torch.randn(8, head.weight.shape[1], requires_grad=True), torch.randn(8)
+    targets, logits = torch.tensor(head.looks), hidden @ head.weight.T
+    plain = (logits / 0.7).index_fill(1, torch.tensor(head.banned), -torch.inf).log_softmax(-1)
+    scores = head(hidden, targets, 0.7)
+    for ours, theirs in (
+        (scores.log_probs, plain[range(8), targets]),
+        (scores.class_logits[:, 2], logits[:, head.looks[2]]),
+    ):
+        torch.testing.assert_close(ours, theirs)
+        slopes = (
+            torch.autograd.grad(x @ weights, hidden, retain_graph=True) for x in (ours, theirs)
+        )
+        torch.testing.assert_close(*slopes)
 
 
 def test_a_temperature_scores_what_an_engine_samples(base):
