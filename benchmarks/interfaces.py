@@ -17,6 +17,7 @@ from typer import Option
 from benchmarks.harness import timed
 from benchmarks.load import Load
 from pvdx.data.dataset import Dataset, Sample
+from pvdx.errors import PvdxError
 from pvdx.inspection.inputs import InputFile, ModuleFiles
 from pvdx.inspection.pipeline import Inspector
 from ray_jobs.cli.options import Models
@@ -37,6 +38,8 @@ def run(
     samples = Dataset.open(data).samples()
     random.Random(0).shuffle(samples)
     sizes = [int(count) for count in counts.split(",")]
+    if max(sizes) > len(samples):
+        raise PvdxError(f"{data} has only {len(samples):,} images. Lower --counts.")
     seconds: dict[str, dict[int, float]] = defaultdict(dict)
     for count in sizes:
         for name, figure in _commands(models, samples[:count], data_commands).items():

@@ -10,6 +10,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from pvdx.model_card import ModelCard
 from pvdx.runs.session import Session
 from pvdx.storage import Location
 from revl.rl import loop as rl
@@ -30,7 +31,7 @@ RL = SHORT | {
     "batch_size": 12,
     "max_tokens": 4,
     "lr": 0.001,
-    "val_prompts": 0,
+    "val_prompts": 2,
     "val_images": 0,
 }
 
@@ -47,7 +48,8 @@ def job(request, tiny_dataset, tmp_path):
     model = request.getfixturevalue("reasoning_model")
     session = replace(session, start_from=Location.of(model))
     if name in ("sft", "rsft"):
-        recipe = SftRecipe(model=str(model), **tiny.RECIPE | SHORT | {"val_images": 0})
+        changes = {"val_images": 0, "lora_rank": 4 if name == "sft" else 0}
+        recipe = SftRecipe(model=str(model), **tiny.RECIPE | SHORT | changes)
         return partial(sft.fit, recipe, reasons=name == "rsft"), session
     recipe = RlooRecipe(**RL, scenarios=30, rehearsal=2) if name == "rloo" else PpoRecipe(**RL)
     return partial(rl.fit, recipe), session
@@ -93,3 +95,5 @@ def test_a_run_through_ctrl_c_a_cut_checkpoint_and_a_full_disk_equals_an_unbroke
     )
     rounding = 1e-5 if train.func is rl.fit else 0
     torch.testing.assert_close(broken, whole, rtol=0, atol=rounding)
+    cards = [ModelCard.read(tmp_path / name / "model") for name in ("unbroken", "run")]
+    assert cards[1].scores == pytest.approx(cards[0].scores, abs=1e-3)

@@ -1,9 +1,11 @@
 """Running trials on Ray Tune, from where the journal left off."""
 
+import logging
 import math
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from statistics import median
 from types import SimpleNamespace
 from typing import Any
 
@@ -14,6 +16,7 @@ from ray.tune.search import Searcher
 
 from pvdx.errors import PvdxError
 from pvdx.storage import Location
+from ray_jobs.console import say
 from ray_jobs.recipe import Workers
 from ray_jobs.tune.journal import UNTUNED, Journal, Score, Trial
 from ray_jobs.tune.plan import REDUCTION
@@ -21,6 +24,22 @@ from tune_spaces.optimisers import Optimiser, Ticket
 from tune_spaces.space import Space
 
 _RESTARTS = 3
+
+
+def projected(trial: Trial, ended: Sequence[Trial]) -> float:
+    """A trial's objective at the last rung. One that was stopped is taken to gain what others did.
+
+    Its own early value would put a cliff between two settings that were almost level.
+    """
+    if not (last := trial.score):
+        return math.nan
+    gains = [
+        score.objective - other.scores[-1].objective
+        for other in ended
+        for score in other.scores
+        if other.status == "complete" and score.step == last.step
+    ]
+    return last.objective - (median(gains) if gains else 0)
 
 
 class JournalSearch(Searcher):
@@ -44,6 +63,7 @@ class JournalSearch(Searcher):
         self._trials, self._order = list(journal.trials), list(journal.order)
         self._seconds_before, self._started = journal.seconds, math.inf
         self._running: dict[str, int] = {}
+        self._told: list[Trial] = []
         self._unfinished = [t.number for t in journal.trials if t.status == "running"]
         self.ended = len(journal.ended)
         for number in journal.order:
@@ -115,8 +135,9 @@ class JournalSearch(Searcher):
         """Nothing: the journal is the state."""
 
     def _tell(self, trial: Trial) -> None:
-        value = trial.score.objective if trial.score else math.nan
-        self._optimiser.tell(Ticket(trial.number, np.array(trial.point)), value)
+        self._told.append(trial)
+        ticket = Ticket(trial.number, np.array(trial.point))
+        self._optimiser.tell(ticket, projected(trial, self._told))
 
 
 class Halving(ASHAScheduler):
@@ -152,6 +173,9 @@ class _Keeper(tune.Callback):
         if any(trial.scores or trial.status == "diverged" for trial in journal.trials):
             self._keep(journal)
 
+    def on_trial_recover(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        say(f"tune: the worker of trial {trial.config['number']} died, so the trial starts again.")
+
 
 def run_trials(
     trainable: type[tune.Trainable],
@@ -163,6 +187,7 @@ def run_trials(
     """`keep` gets the journal as soon as a trial has ended."""
     os.environ.setdefault("TUNE_DISABLE_SIGINT_HANDLER", "1")  # it would exit as if all were well
     os.environ.setdefault("RAY_AIR_NEW_OUTPUT", "0")  # the new output ignores verbose=0
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # the journal says what failed
 
     def name(trial: Any) -> str:
         return f"trial-{trial.config['number']:04d}"

@@ -47,10 +47,13 @@ def fit(recipe: RlRecipe, session: Session, open_roles: OpenRoles = local_roles)
     with session.start_from.reading() as folder:
         codec, dataset = Codec(folder, card), session.dataset
         task: Task
+        rehearsal = None
         if isinstance(recipe, PpoRecipe):
-            task, rehearsal = ImageTask(dataset, codec, recipe), None
+            task = ImageTask(dataset, codec, recipe)
         else:
-            task, rehearsal = TextTask(dataset, codec, recipe), Rehearsal(dataset, codec, recipe)
+            task = TextTask(dataset, codec, recipe)
+            if recipe.rehearsal and codec.settings.first_look:
+                rehearsal = Rehearsal(dataset, codec, recipe)
         with open_roles(folder, card, recipe, session) as roles:
             loop = Loop(Rollouts(roles, task, reward, recipe), session, rehearsal)
             roles.actor.export(loop.train())

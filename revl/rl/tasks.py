@@ -98,7 +98,7 @@ class Rehearsal:
 
     def __init__(self, dataset: Dataset, codec: Codec, recipe: RlooRecipe) -> None:
         self._images, self._looks = ImageTask(dataset, codec, recipe), codec.looks
-        self._count = recipe.rehearsal * codec.settings.first_look
+        self._count = recipe.rehearsal
 
     def __call__(self, step: int) -> list[Episode]:
         cases = (self._images[n] for n in range((step - 1) * self._count, step * self._count))

@@ -1,3 +1,4 @@
+import math
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,9 +10,9 @@ from pvdx.storage import Location
 from ray_jobs.cli.tune import Searcher
 from ray_jobs.recipe import BUILT_IN, load_recipe
 from ray_jobs.train import seg
-from ray_jobs.tune.journal import Journal
+from ray_jobs.tune.journal import Journal, Score, Trial
 from ray_jobs.tune.plan import Recipe, space_for, untuned
-from ray_jobs.tune.search import Halving, JournalSearch
+from ray_jobs.tune.search import Halving, JournalSearch, projected
 from ray_jobs.tune.trial import objective
 from tests.seg.tiny import MODEL, outlined
 from tune_spaces import files
@@ -84,6 +85,22 @@ def test_a_search_cut_mid_generation_goes_on_as_an_unbroken_one(name):
             finish(search, n, search.suggest(n))
         assert search.spent
     assert resumed.journal.trials == unbroken.journal.trials
+
+
+def test_a_stopped_trial_counts_as_if_it_had_gained_what_whole_ones_did():
+    def trial(status, *values):
+        scores = [
+            Score(step=10 * 3**rung, objective=value, map=0, ap50=0, mask_loss=0)
+            for rung, value in enumerate(values)
+        ]
+        return Trial(number=0, point=(), changes={}, status=status, scores=scores)
+
+    whole = [trial("complete", 9, 7, 5), trial("complete", 8, 5, 2), trial("stopped", 30, 10)]
+    assert projected(trial("stopped", 12), whole) == 12 - (4 + 6) / 2
+    assert projected(trial("stopped", 8, 7), whole) == 7 - (2 + 3) / 2
+    assert projected(whole[0], whole) == 5
+    assert projected(trial("stopped", 12), []) == 12
+    assert math.isnan(projected(trial("diverged", 12), whole))
 
 
 def test_a_journal_cut_short_gives_way_to_the_one_before(tmp_path):
