@@ -40,6 +40,8 @@ class Session:
     world_size: int = 1
     device: str = "cpu"
     on_report: Callable[[Report], object] | None = None
+    await_reports: Callable[[], object] | None = None
+    """Returns once they are recorded: a resumed run does not repeat the steps that it saved."""
 
     @property
     def checkpoints(self) -> Checkpoints:
@@ -48,6 +50,7 @@ class Session:
 
     def saving(self, step: int) -> AbstractContextManager[Path]:
         """Every rank enters, even one with nothing to write."""
+        self._settle()
         return self.checkpoints.saving(step, f"rank{self.rank}")
 
     def loading(self, step: int) -> AbstractContextManager[Path]:
@@ -83,6 +86,11 @@ class Session:
     @contextmanager
     def exporting(self) -> Iterator[Path]:
         """An empty folder for rank 0 to put the weights and card in. Leaving it ends the run."""
+        self._settle()
         with (self.out / "model").writing() as draft:
             draft.mkdir()
             yield draft
+
+    def _settle(self) -> None:
+        if self.rank == 0 and self.await_reports:
+            self.await_reports()

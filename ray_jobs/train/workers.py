@@ -1,6 +1,7 @@
 """Running a training loop on Ray Train workers."""
 
 import os
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -36,7 +37,8 @@ def on_workers(
     """Run `loop(recipe, session)` on every worker, and again from its checkpoint if one dies."""
     find_room({"workers": workers}, _WAIT_SECONDS)
     reports = Queue(actor_options={"num_cpus": 0})
-    work = partial(_work, loop, recipe, replace(session, on_report=reports.put))
+    remote = replace(session, on_report=reports.put, await_reports=partial(_await, reports))
+    work = partial(_work, loop, recipe, remote)
     ended: Future[None] = Future()
 
     def fit() -> None:
@@ -52,10 +54,17 @@ def on_workers(
     while not (ended.done() and reports.empty()):
         with suppress(Empty):
             report = reports.get(timeout=0.2)
-            if session.on_report:
+            if report and session.on_report:
                 session.on_report(report)
     reports.shutdown(force=True)
     ended.result()
+
+
+def _await(reports: Queue) -> None:
+    """The driver takes the blank only when it has dealt with all that came before."""
+    reports.put(None)
+    while not reports.empty():
+        time.sleep(0.01)
 
 
 def _work(loop: Callable[[R, Session], object], recipe: R, session: Session) -> None:

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import psutil
@@ -46,16 +47,25 @@ def test_a_layout_that_cannot_fit_fails_at_once(cluster, pvdx, tiny_dataset, tmp
     assert "needs 64 GPUs" in outcome.stderr
 
 
-def test_a_killed_worker_goes_on_from_its_checkpoint(cluster, tiny_dataset, tmp_path):
+def test_a_checkpoint_waits_for_its_reports_and_a_killed_worker_goes_on_from_it(
+    cluster, tiny_dataset, tmp_path
+):
     def loop(_, session):
         if session.checkpoints.latest() is None:
+            session.report(1, 2, {"loss": 1.0})
             with session.saving(1):
                 pass
             os.kill(os.getpid(), signal.SIGKILL)
         raise PvdxError(f"resumed at {session.checkpoints.latest()}")
 
+    def record_slowly(report):
+        time.sleep(1)
+        saved_meanwhile.append(session.checkpoints.latest())
+
+    saved_meanwhile, session = [], Session(Location.of(tmp_path), tiny_dataset)
     with pytest.raises(PvdxError, match=r"^resumed at 1$"):
-        on_workers(loop, None, Session(Location.of(tmp_path), tiny_dataset), Workers())
+        on_workers(loop, None, replace(session, on_report=record_slowly), Workers())
+    assert saved_meanwhile == [None]
 
 
 def test_ctrl_c_leaves_no_process_and_nothing_in_the_home(tiny_dataset, tmp_path):
