@@ -60,7 +60,8 @@ def find_cells(pixels: Pixels, grid: tuple[int, int] | None = None) -> Grid:
         return found
 
     found = Grid.whole(pixels)
-    if guesses[0].is_whole and np.ptp(guesses[0].corners, axis=0).prod() < 0.6:
+    # One cell on a background is cropped. Anything smaller is a bright spot on a dark cell.
+    if guesses[0].is_whole and 0.02 < np.ptp(guesses[0].corners, axis=0).prod() < 0.6:
         found = Grid.of([[guesses[0].corners * pixels.shape[1::-1]]])
     if best.count == 1 and misshapen(found.size[0] / found.size[1]) < 0.5:
         return found

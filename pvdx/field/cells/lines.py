@@ -112,7 +112,9 @@ class Lines:
         """Whole strings that are dark between two that glow, as a bypassed substring is."""
         glow = self._glow[(spans @ [[0.8, 0.2], [0.2, 0.8]]).astype(int)].max(1)
         lit = glow > _DEAD * glow.max()
-        return ~lit & (np.cumsum(lit) > 0) & (np.cumsum(lit[::-1])[::-1] > 0) & (len(lit) > 3)
+        dead = ~lit & (np.cumsum(lit) > 0) & (np.cumsum(lit[::-1])[::-1] > 0)
+        # Where most would be dead, these are bright spots on a dark cell, and not strings.
+        return dead & (len(lit) > 3 and dead.mean() < 0.5)
 
     def _judged(self, spans: NDArray[np.float64], gaps: Profile, missing: float) -> Division:
         within = (spans[:, :1] + np.diff(spans) * _WITHIN).astype(int).clip(0, self.length - 1)

@@ -2,6 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
+from pvdx import simulate
 from pvdx.errors import PvdxError
 from pvdx.field.cells import Grid, Quad, find_cells, parse_grid
 from tests.pvdx.field.modules import Module, module
@@ -74,6 +75,14 @@ def test_one_cracked_cell_stays_whole(busbars, shape):
     cv2.line(pixels, (shape[0] // 2, 0), (shape[0] // 2 + 25, 170), 40, 2)
     pixels[200:, :90] = 15
     assert find_cells(pixels) == Grid.whole(pixels)
+
+
+def test_bright_spots_on_a_shorted_cell_are_not_cells():
+    cells = simulate.samples(64, el_only=True)
+    shorted = [cell.picture().pixels for cell in cells if cell.label == "short_circuit"]
+    glint = cv2.rectangle(np.full((256, 256), 15, np.uint8), (60, 90), (72, 102), 200, -1)
+    for pixels in (*shorted, glint):
+        assert find_cells(pixels).cells == Grid.whole(pixels).cells
 
 
 def test_one_cell_on_a_background_is_cropped():
