@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from pvdx.errors import PvdxError
+from pvdx.lease import lease
 from pvdx.storage import Location
 
 _OWNER, _LOCK = ".pvdx-owner", ".pvdx-lock"
@@ -26,11 +27,12 @@ def claim(out: Location, job: str) -> Iterator[None]:
     elif any(not name.startswith(_LITTER) for name in out.files()):
         raise PvdxError(f"{out} holds files that pvdx did not write. Give --out a new folder.")
     with ExitStack() as held:
+        lock = out / _LOCK
+        try:
+            held.enter_context(FileLock(lock.key, blocking=False) if out.is_local else lease(lock))
+        except TimeoutError:
+            raise PvdxError(f"Another job is writing to {out}. Let it end first.") from None
         if out.is_local:
-            try:
-                held.enter_context(FileLock(Path(out.key, _LOCK), blocking=False))
-            except Timeout:
-                raise PvdxError(f"Another job is writing to {out}. Let it end first.") from None
             for draft in list(Path(out.key).rglob(".draft-*")):
                 shutil.rmtree(draft, ignore_errors=True)
         (out / _OWNER).write_text(job)

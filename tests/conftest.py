@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pytest
 from typer.testing import CliRunner
 
+from pvdx.storage import Location
 from tests.drawn import drawn_dataset
 
 os.environ.setdefault("AWS_EC2_METADATA_DISABLED", "true")
@@ -17,6 +18,23 @@ def cluster():
 
     with connect():
         yield
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    """An empty one, on an S3 server of the test's own."""
+    from moto.server import ThreadedMotoServer
+
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, "testing")
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    options = "endpoint_override={}:{}&scheme=http".format(*server.get_host_and_port())
+    bucket = Location.of(f"s3://site?{options}&region=us-east-1&allow_bucket_creation=true")
+    bucket.filesystem.create_dir("site")
+    yield bucket
+    bucket.filesystem.delete_dir_contents("site")  # every server in a process shares its objects
+    server.stop()
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pvdx import lease
 from pvdx.errors import PvdxError
 from pvdx.outputs import claim
 from pvdx.runs.checkpoints import Checkpoints
@@ -57,6 +58,17 @@ def test_only_a_folder_of_its_own_is_claimed(tmp_path):
     with pytest.raises(PvdxError, match="did not write"), claim(theirs, "curate"):
         pass
     assert list(theirs.files()) == ["photo.jpg"]
+
+
+def test_in_object_storage_a_live_job_keeps_others_out_and_a_dead_one_does_not(bucket, monkeypatch):
+    monkeypatch.setattr(lease, "BEAT_SECONDS", 0.3)
+    out = bucket / "run"
+    (out / ".pvdx-lock/killed").write_text("its last beat")
+    with claim(out, "curate"):
+        for _ in range(2):
+            with pytest.raises(PvdxError, match="Another job"), claim(out, "curate"):
+                pass
+    assert list(out.files()) == [".pvdx-owner"]
 
 
 def test_a_checkpoint_counts_once_every_writer_has_finished(tmp_path):

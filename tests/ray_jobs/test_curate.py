@@ -270,25 +270,11 @@ def test_out_must_be_free_and_ours_but_may_lie_inside_the_source(source, out):
     assert first == second
 
 
-def test_object_storage_serves_as_source_and_as_out(source, out, monkeypatch):
-    from moto.server import ThreadedMotoServer
+def test_object_storage_serves_as_source_and_as_out(source, out, bucket):
+    for file in source.glob("*/?.png"):
+        (bucket / f"cells/{file.parent.name}/{file.name}").write_bytes(file.read_bytes())
 
-    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-        monkeypatch.setenv(name, "testing")
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    try:
-        endpoint = "endpoint_override={}:{}".format(*server.get_host_and_port())
-        bucket = Location.of(
-            f"s3://solar?{endpoint}&scheme=http&region=us-east-1&allow_bucket_creation=true"
-        )
-        bucket.filesystem.create_dir("solar")
-        for file in source.glob("*/?.png"):
-            (bucket / f"cells/{file.parent.name}/{file.name}").write_bytes(file.read_bytes())
+    dataset, _ = curate([str(bucket / "cells")], str(bucket / "dataset"))
 
-        dataset, _ = curate([str(bucket / "cells")], str(bucket / "dataset"))
-
-        stored = {sample.images["el"] for sample in Dataset.open(str(dataset.location)).samples()}
-        assert stored == {file.read_bytes() for file in source.glob("*/?.png")}
-    finally:
-        server.stop()
+    stored = {sample.images["el"] for sample in Dataset.open(str(dataset.location)).samples()}
+    assert stored == {file.read_bytes() for file in source.glob("*/?.png")}

@@ -10,7 +10,6 @@ import sys
 import time
 
 import pytest
-from moto.server import ThreadedMotoServer
 
 from pvdx.inspection.batch.journal import Journal
 from pvdx.outputs import claim
@@ -156,28 +155,18 @@ def test_corrections_become_a_dataset(inspect, pvdx, cells, out, tmp_path):
     assert curated["classes"] == {"clean": 12, "crack": 12}
 
 
-def test_files_model_and_report_may_lie_in_object_storage(pvdx, cells, screen_model, monkeypatch):
-    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-        monkeypatch.setenv(name, "testing")
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    try:
-        options = "endpoint_override={}:{}&scheme=http".format(*server.get_host_and_port())
-        bucket = Location.of(f"s3://site?{options}&region=us-east-1&allow_bucket_creation=true")
-        bucket.filesystem.create_dir("site")
-        for file in screen_model.iterdir():
-            (bucket / "model" / file.name).write_bytes(file.read_bytes())
-        (bucket / "in/m_el.png").write_bytes(next(cells.glob("crack-*")).read_bytes())
-        (bucket / "in/m.csv").write_bytes(sweep())
-        (bucket / "fix.csv").write_text("file,label\nm_el.png,clean")
-        command = "inspect", bucket / "in", "--model", bucket / "model", "--out", bucket / "out"
-        first = pvdx(*command, "--json").json
-        assert (first["files"], first["modules"], first["labels"]) == (2, 1, {"crack": 1})
-        second = pvdx(*command, "--corrections", bucket / "fix.csv", "--json").json
-        assert (second["reused"], second["labels"]) == (1, {"clean": 1})
-        assert b'"file":"s3://site/in/m.csv"' in (bucket / "out/findings.jsonl").read_bytes()
-    finally:
-        server.stop()
+def test_files_model_and_report_may_lie_in_object_storage(pvdx, cells, screen_model, bucket):
+    for file in screen_model.iterdir():
+        (bucket / "model" / file.name).write_bytes(file.read_bytes())
+    (bucket / "in/m_el.png").write_bytes(next(cells.glob("crack-*")).read_bytes())
+    (bucket / "in/m.csv").write_bytes(sweep())
+    (bucket / "fix.csv").write_text("file,label\nm_el.png,clean")
+    command = "inspect", bucket / "in", "--model", bucket / "model", "--out", bucket / "out"
+    first = pvdx(*command, "--json").json
+    assert (first["files"], first["modules"], first["labels"]) == (2, 1, {"crack": 1})
+    second = pvdx(*command, "--corrections", bucket / "fix.csv", "--json").json
+    assert (second["reused"], second["labels"]) == (1, {"clean": 1})
+    assert b'"file":"s3://site/in/m.csv"' in (bucket / "out/findings.jsonl").read_bytes()
 
 
 def test_what_a_user_can_mend_is_said_plainly(inspect, pvdx, cells, screen_model, out, tmp_path):
