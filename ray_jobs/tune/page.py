@@ -98,11 +98,12 @@ def _slices(journal: Journal, parameters: list[Parameter], best: Trial) -> Figur
     for n, parameter in enumerate(parameters):
         plot, number = figure.add_subplot(rows, _COLUMNS, n + 1), parameter.number
         shown = [t for t in journal.trials if t.score and _setting(t, parameter) is not None]
+        shown.sort(key=lambda trial: trial is best)  # so that no other covers it
         settings = [_setting(trial, parameter) for trial in shown]
         plot.scatter(
             settings if number else [_text(s).replace("$", r"\$") for s in settings],
             [trial.scores[-1].objective for trial in shown],
-            s=14,
+            s=[40 if trial is best else 14 for trial in shown],
             c=[_BEST if trial is best else _COLOURS[trial.status] for trial in shown],
         )
         plot.set_title(parameter.name.removeprefix("model."), fontsize=10, parse_math=False)
