@@ -51,15 +51,18 @@ class Activity:
 
 
 class _Replica:
-    def __init__(
-        self, pin: Pin, size: ModelReplicas, patience: float, callers: int, **options: Any
-    ) -> None:
+    """All tensor work stays on one thread. OpenMP gives each thread a team of its own, and with
+    more of those than cores it sleeps between operations, which costs a third of the speed."""
+
+    def __init__(self, pin: Pin, size: ModelReplicas, patience: float, **options: Any) -> None:
         import torch
 
-        torch.set_num_threads(size.threads or _cores_of_this_node())
-        self.model: Any = load_model(pin.folder, "cuda" if size.gpus else "cpu", **options)
+        self._computing = self._callers = thread = ThreadPoolExecutor(1)
+        thread.submit(torch.set_num_threads, size.threads or _cores_of_this_node()).result()
+        device = "cuda" if size.gpus else "cpu"
+        self.model: Any = thread.submit(load_model, pin.folder, device, **options).result()
         self._release = Release(pin.deployment, pin.folder, self.model.card)
-        self._threads, self._activity = ThreadPoolExecutor(callers), Activity(patience)
+        self._activity = Activity(patience)
 
     async def check_health(self) -> None:
         self._activity.check()
@@ -77,14 +80,14 @@ class _Replica:
             with self._activity.working(len(batch)) as together:
                 return Answer(method(batch), together)
 
-        return await asyncio.wrap_future(self._threads.submit(infer))
+        return await asyncio.wrap_future(self._callers.submit(infer))
 
 
 class BatchingReplica(_Replica):
     """The screen or the segmenter: whatever arrives during one batch goes into the next."""
 
     def __init__(self, pin: Pin, size: ModelReplicas, patience: float) -> None:
-        super().__init__(pin, size, patience, callers=1)
+        super().__init__(pin, size, patience)
         model = self.model
         self._predict = model.decide if model.card.kind == "screen" else model.segment
         self._batched.set_max_batch_size(size.batch)
@@ -107,8 +110,9 @@ class ReasoningReplica(_Replica):
         options = size.model_dump(include={"engine", "decide", "views"})
         if size.gpus:
             options["gpu_share"] = min(size.gpus, _MOST_OF_A_CARD)
-        super().__init__(pin, size, patience, size.concurrency, **options)
-        self._batch = size.batch
+        super().__init__(pin, size, patience, **options)
+        self._callers, self._batch = ThreadPoolExecutor(size.concurrency), size.batch
+        self.model.engine.stepper = self._computing
 
     async def check_health(self) -> None:
         await super().check_health()
@@ -136,7 +140,7 @@ class ReasoningReplica(_Replica):
             with self._activity.working(len(pictures)) as together:
                 return Answer(self.model.explain(pictures, opinions, on_text), together)
 
-        async for item in relay(write, self._threads):
+        async for item in relay(write, self._callers):
             yield item
 
 

@@ -4,6 +4,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -62,6 +63,8 @@ class Engine(ABC):
 
     def __init__(self, codec: Codec) -> None:
         self.codec = codec
+        self.stepper: Executor | None = None
+        """Where each step is computed, if not in the thread whose turn it is."""
         self._turn = threading.Condition()
         self._stepping = False
         self._arrivals: deque[Ticket] = deque()
@@ -108,7 +111,10 @@ class Engine(ABC):
                 self.check_health()
                 self._stepping = True
             try:
-                self._advance()
+                if self.stepper:
+                    self.stepper.submit(self._advance).result()
+                else:
+                    self._advance()
             except BaseException as error:
                 self._failure = error
                 raise

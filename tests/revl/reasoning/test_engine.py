@@ -1,5 +1,6 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from threading import get_ident
 
 import pytest
 import torch
@@ -60,6 +61,19 @@ def test_samples_of_one_prompt_share_one_prefill(engine):
     drawn = engine.generate(Request(prompt, temperature=1, seed=seed) for seed in range(6))
     assert counts == [len(prompt.ids) + 5]
     assert len({completion.tokens for completion in drawn}) > 1
+
+
+def test_a_stepper_computes_every_callers_steps(engine):
+    asked, threads = requests(engine.codec), set()
+    expected = [completion.tokens for completion in engine.generate(asked)]
+    head = engine.policy.network.lm_head
+    with (
+        head.register_forward_hook(lambda *_: threads.add(get_ident())),
+        ThreadPoolExecutor(1) as engine.stepper,
+        ThreadPoolExecutor(4) as pool,
+    ):
+        assert list(pool.map(lambda one: engine.generate([one])[0].tokens, asked)) == expected
+        assert threads == {engine.stepper.submit(get_ident).result()}
 
 
 def test_threads_share_the_engine_and_a_failing_one_is_dropped(engine):
