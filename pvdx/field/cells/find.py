@@ -15,6 +15,8 @@ from pvdx.field.cells.outline import Outline, outlines, shrunk
 from pvdx.images.preprocess import grey
 
 _MIN_SIDE, _WORKING_SIDE = 16, 2600
+_SHORTEST_MODULE = 50
+"""Pixels. Ten cells cannot be told apart in fewer."""
 _MOST_OUTLINES = 6
 _WORST_MISFIT = 2.2
 _SCORE = attrgetter("score")
@@ -40,6 +42,8 @@ def find_cells(pixels: Pixels, grid: tuple[int, int] | None = None) -> Grid:
     if grid is None and _is_plainly_one_cell(pixels):
         return Grid.whole(pixels)
     side = max(pixels.shape[:2])
+    if grid is None and side < _SHORTEST_MODULE:
+        return _undivided(Grid.whole(pixels), has_lines=False)
     image = grey(shrunk(pixels, side // -(-side // _WORKING_SIDE)))
     frame = Outline(UNIT_SQUARE.astype(float), support=0, left_out=0, background=0, error=0)
     guesses = [*islice(outlines(image), _MOST_OUTLINES), frame]
@@ -63,7 +67,11 @@ def find_cells(pixels: Pixels, grid: tuple[int, int] | None = None) -> Grid:
     # One cell on a background is cropped. Anything smaller is a bright spot on a dark cell.
     if guesses[0].is_whole and 0.02 < np.ptp(guesses[0].corners, axis=0).prod() < 0.6:
         found = Grid.of([[guesses[0].corners * pixels.shape[1::-1]]])
-    if best.count == 1 and misshapen(found.size[0] / found.size[1]) < 0.5:
+    return _undivided(found, has_lines=best.count > 1)
+
+
+def _undivided(found: Grid, has_lines: bool) -> Grid:
+    if not has_lines and misshapen(found.size[0] / found.size[1]) < 0.5:
         return found
     doubt = "No grid of cells was found, and this does not look like one cell. Give the grid."
     return found.model_copy(update={"doubts": (doubt,)})

@@ -118,6 +118,12 @@ def test_blank_and_noisy_images_have_no_grid(shape, spread):
     assert len(find_cells(pixels, (1, 1)).cells) == 1
 
 
+def test_a_thumbnail_is_not_divided_unless_its_grid_is_given():
+    pixels = module(5, 3, cell=(7, 7), gap=1, busbars=()).pixels
+    assert (len(find_cells(pixels).cells), len(find_cells(pixels, (5, 3)).cells)) == (1, 15)
+    assert find_cells(pixels).doubts
+
+
 def test_a_cut_is_the_cell_and_keeps_a_hairline():
     pixels = np.full((400, 400), 200, np.uint8)
     pixels[:, 201] = 0
