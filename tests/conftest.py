@@ -21,20 +21,26 @@ def cluster():
 
 
 @pytest.fixture
-def bucket(monkeypatch):
-    """An empty one, on an S3 server of the test's own."""
+def s3_address():
+    """Of an S3 server of the test's own."""
+    # Not at the top: vLLM's CPU build looks into every loaded module, and trips over Flask.
     from moto.server import ThreadedMotoServer
 
-    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-        monkeypatch.setenv(name, "testing")
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
-    options = "endpoint_override={}:{}&scheme=http".format(*server.get_host_and_port())
-    bucket = Location.of(f"s3://site?{options}&region=us-east-1&allow_bucket_creation=true")
+    yield "{}:{}".format(*server.get_host_and_port())
+    server.stop()
+
+
+@pytest.fixture
+def bucket(s3_address, monkeypatch):
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, "testing")
+    options = f"endpoint_override={s3_address}&scheme=http&region=us-east-1"
+    bucket = Location.of(f"s3://site?{options}&allow_bucket_creation=true")
     bucket.filesystem.create_dir("site")
     yield bucket
     bucket.filesystem.delete_dir_contents("site")  # every server in a process shares its objects
-    server.stop()
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,6 @@ import boto3
 import psutil
 import pytest
 import yaml
-from moto.server import ThreadedMotoServer
 
 from benchmarks.load import wait_until
 from pvdx import simulate
@@ -35,12 +34,8 @@ def free_port():
 
 
 @pytest.fixture
-def s3():
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    yield boto3.resource("s3", endpoint_url=endpoint, region_name="us-east-1", **KEYS)
-    server.stop()
+def s3(s3_address):
+    return boto3.resource("s3", "us-east-1", endpoint_url=f"http://{s3_address}", **KEYS)
 
 
 @contextmanager
