@@ -9,20 +9,21 @@ from typer import Option
 from benchmarks.harness import compare
 from benchmarks.reasoning_inputs import DEVICE, six_tiles, some_samples, voted
 from pvdx.model_card import ModelCard, find_model
-from revl.engines.vllm import VllmEngine
+from revl.engines.vllm import VllmEngine, start_vllm
 from revl.engines.writing import MAX_TOKENS
 from revl.reasoner import Reasoner
 from revl.views import VIEWS
 
 
 def run(
-    model: Annotated[str, Option()], data: str | None = None, images: int = 3, repeats: int = 2
+    model: Annotated[str, Option()], data: str | None = None, images: int = 8, repeats: int = 2
 ) -> dict[str, object]:
-    """Both sides use one vLLM, emptied of its caches each time. Ours votes among six views too."""
+    """Each side has its own vLLM, emptied of its caches each time. Ours votes among six too."""
     pictures = [sample.picture() for sample in some_samples(data, images)]
     with find_model(model).reading() as folder:
         card = ModelCard.read(folder)
-        engine = VllmEngine(folder, card, DEVICE, gpu_share=0.5)
+        engine = VllmEngine(folder, card, DEVICE, gpu_share=0.4)
+        peer = start_vllm(folder, DEVICE, gpu_share=0.4)
         reference = Reasoner.load(folder, DEVICE, "transformers").view_logits(pictures)
     reasoner, codec = Reasoner(engine, "look", VIEWS), engine.codec
     logits = reasoner.view_logits(pictures)
@@ -36,7 +37,9 @@ def run(
     def stock() -> list[str]:
         from vllm import SamplingParams
 
-        engine.reset_caches()
+        peer.reset_prefix_cache()
+        peer.reset_mm_cache()
+        peer.llm_engine.reset_encoder_cache()
         prompts = [
             {"prompt": codec.chat(p.modality), "multi_modal_data": {"image": Image.fromarray(tile)}}
             for p in pictures
@@ -44,10 +47,11 @@ def run(
         ]
         greedy = SamplingParams(temperature=0, max_tokens=MAX_TOKENS, stop_token_ids=[codec.end])
         names = dict(zip(codec.looks, card.taxonomy.names, strict=True))
-        outputs = engine.llm.generate(prompts, greedy, use_tqdm=False)
+        outputs = peer.generate(prompts, greedy, use_tqdm=False)
         labels = [names.get(output.outputs[0].token_ids[0], "unreadable") for output in outputs]
         return [voted(labels[n : n + VIEWS], card) for n in range(0, len(labels), VIEWS)]
 
+    stock()  # warms it up, as the logits did ours
     return compare(ours, stock, lambda first, second: first == second, repeats=repeats) | {
         "images": images,
         "weights": "trained",

@@ -32,7 +32,9 @@ def run(
     models: Models,
     data: Annotated[str, Option(help="A dataset of the models' modality, for its images.")],
     counts: str = "1,100,10000",
-    data_commands: Annotated[bool, Option(help="Also time the commands with no model.")] = False,
+    data_commands: Annotated[
+        bool, Option(help="Also time evaluate and the commands for data.")
+    ] = False,
 ) -> dict[str, object]:
     """Seconds, by the number of images. A command's include its start; a route takes 16 a call."""
     samples = Dataset.open(data).samples()
@@ -42,7 +44,7 @@ def run(
         raise PvdxError(f"{data} has only {len(samples):,} images. Lower --counts.")
     seconds: dict[str, dict[int, float]] = defaultdict(dict)
     for count in sizes:
-        for name, figure in _commands(models, samples[:count], data_commands).items():
+        for name, figure in _commands(models, data, samples[:count], data_commands).items():
             seconds[f"pvdx {name}"][count] = figure
 
     # Each call gets the next images, since the reasoning model would answer from its cache.
@@ -69,21 +71,23 @@ def run(
 
 
 def _commands(
-    models: Sequence[str], samples: Sequence[Sample], with_data: bool
+    models: Sequence[str], data: str, samples: Sequence[Sample], with_data: bool
 ) -> dict[str, float]:
     with TemporaryDirectory() as scratch:
         for number, sample in enumerate(samples):
             file = Path(scratch, "images", sample.label, f"{number}{Path(sample.source).suffix}")
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(next(iter(sample.images.values())))
-        modality = ["--modality", samples[0].picture().modality]
+        modality, count = ["--modality", samples[0].picture().modality], str(len(samples))
         given = [word for model in models for word in ("--model", str(Path(model).resolve()))]
         commands = [["inspect", "images", *given, *modality, "--out", "report"]]
         if with_data:
+            scored = ["--data", str(Path(data).resolve()), "--split", "train", "--images", count]
             commands += [
+                ["evaluate", *given[1::2], *scored, "--out", "scores"],
                 ["curate", "images", *modality, "--out", "curated"],
                 ["rationales", "curated"],
-                ["simulate", "--el-only", "--count", str(len(samples)), "--out", "simulated"],
+                ["simulate", "--el-only", "--count", count, "--out", "simulated"],
             ]
         start = partial(subprocess.run, cwd=scratch, check=True, stdout=subprocess.DEVNULL)
         return {

@@ -2,15 +2,17 @@
 
 import zlib
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
+from statistics import median
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from benchmarks.harness import compare
+from benchmarks.harness import compare, timed
 from benchmarks.reasoning_inputs import DEVICE, random_qwen, some_samples
 from pvdx import simulate
 from pvdx.data.writer import write_dataset
@@ -36,6 +38,7 @@ _RECIPES = Location.of(Path(__file__).parents[1] / "ray_jobs/recipes")
 class PeerStep:
     batch: dict[str, Tensor]
     rewards: Tensor
+    seconds: float
 
 
 def run(
@@ -75,17 +78,22 @@ def run(
             loop = Loop(Rollouts(roles, task, lambda a: _reward(a.text), recipe), session)
             texts = [_text(task[n].prompt, policy.codec) for n in range(prompts * steps)]
             trainer, seen = _rloo_trainer(policy, folder, recipe, texts, scratch, peer_recomputes)
-            numbers = count(1)
+            numbers, taken = count(1), list[dict[str, float]]()
 
             def ours() -> list[float]:
                 left = reversed(range(steps))
-                return [loop.step(next(numbers), overlap=n > 0)["length"] for n in left]
+                taken.extend(loop.step(next(numbers), overlap=n > 0) for n in left)
+                return [metrics["length"] for metrics in taken[-steps:]]
 
             def peer() -> PeerStep:
                 trainer.train()
                 return seen[-1]
 
             result = compare(ours, peer, lambda a, b: _agree(a, b, policy, recipe), repeats=repeats)
+    result["seconds_to_sample_and_score"] = {
+        "ours": round(median(m["seconds/rollout"] + m["seconds/score"] for m in taken), 1),
+        "peer": round(median(step.seconds for step in seen), 1),
+    }
     weights = "trained" if model else "random" if random_weights else "pretrained"
     return result | {"steps": steps, "answers": 6 * prompts, "tokens": tokens, "weights": weights}
 
@@ -146,8 +154,8 @@ def _rloo_trainer(
 
     class Watched(RLOOTrainer):
         def _generate_and_score_completions(self, inputs: Any) -> Any:
-            batch = super()._generate_and_score_completions(inputs)
-            seen.append(PeerStep(dict(batch), torch.tensor(rewards)))
+            seconds, batch = timed(partial(super()._generate_and_score_completions, inputs))
+            seen.append(PeerStep(dict(batch), torch.tensor(rewards), seconds))
             return batch
 
     network = AutoModelForImageTextToText.from_pretrained(folder, dtype=policy.dtype)

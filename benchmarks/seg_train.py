@@ -3,13 +3,13 @@
 The Runner decodes and augments every image afresh and steps AdamW, as a stock config does.
 """
 
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from torch.utils.flop_counter import FlopCounterMode
 
-from benchmarks.harness import timed
+from benchmarks.harness import compare
 from benchmarks.seg_peers import DEVICE, runner, simulated, sized_recipe
 from pvdx.runs.session import Session
 from pvdx.storage import Location
@@ -20,52 +20,60 @@ from seg.training.trainer import Trainer
 
 _ADAMW_LR = 0.004
 _SHARES_OF_STEPS = (0.5, 0.75, 1, 1.5)
-_WARM_UP_STEPS = 3
 
 
 def run(
-    images: int = 110, steps: int = 160, paper_sizes: bool = False, peak_tflops: float = 989
+    images: int = 110,
+    steps: int = 160,
+    repeats: int = 2,
+    paper_sizes: bool = False,
+    peak_tflops: float = 989,
 ) -> dict[str, object]:
     """--paper-sizes compares only the time of a step, and gives FLOP use against --peak-tflops."""
     recipe = sized_recipe(paper_sizes, f"steps={steps}")
     with TemporaryDirectory() as scratch:
         dataset = simulated(Path(scratch, "data"), images, paper_sizes)
         session = Session(Location.of(scratch), dataset, device=DEVICE)
-        # The first steps of a process build convolution kernels.
-        warm = _trainer(recipe, session)
-        warm.advance(_WARM_UP_STEPS)
 
-        peer = _trainer(recipe, session, reuse=1, cache_gb=0)
-        stock = runner(peer.detector, peer.batches, min(recipe.lr, _ADAMW_LR), Path(scratch))
-        peer_seconds, _ = timed(stock.train)
-        about = {"device": DEVICE, "bfloat16": has_bfloat16(DEVICE), "data": "simulated"}
+        def peer() -> tuple[Trainer, Any]:
+            plain = _trainer(recipe, session, reuse=1, cache_gb=0)
+            lr = min(recipe.lr, _ADAMW_LR)
+            return plain, runner(plain.detector, plain.batches, lr, Path(scratch))
+
+        # An untimed round builds convolution kernels, and finds how many steps we need.
+        plain, stock = peer()
+        stock.train()
+        figures: dict[str, Any] = {"steps": steps, "weights": "random", "agree": None}
         if paper_sizes:
-            ours = _trainer(recipe, session)
-            seconds, _ = timed(lambda: ours.advance(steps))
             with FlopCounterMode(display=False) as counter:
-                warm.advance(1)
-            use = counter.get_total_flops() * steps / seconds / (peak_tflops * 1e12)
-            figures = {"weights": "random", "flop_utilisation": round(use, 4)}
+                _trainer(recipe, session).advance(1)
         else:
-            seconds, figures = _time_to(peer.validate().ap50, recipe, session)
-    return {
-        "ratio": round(peer_seconds / seconds, 2),
-        "seconds": round(seconds, 1),
-        "peer_seconds": round(peer_seconds, 1),
-        "peer_steps": steps,
-        **figures,
-        **about,
-    }
+            figures = _steps_to(plain.validate().ap50, recipe, session)
+
+        # Each repeat starts from nothing, with empty caches.
+        ours = [_trainer(recipe, session, steps=figures["steps"]) for _ in range(repeats)]
+        peers = [peer()[1] for _ in range(repeats)]
+        timing: dict[str, Any] = compare(
+            lambda: ours.pop().advance(figures["steps"]),
+            lambda: peers.pop().train(),
+            lambda *_: figures["agree"],
+            repeats=repeats,
+        )
+    if paper_sizes:
+        flops = counter.get_total_flops() * steps / timing["seconds"]
+        figures["flop_utilisation"] = round(flops / peak_tflops / 1e12, 4)
+    about = {"device": DEVICE, "bfloat16": has_bfloat16(DEVICE), "data": "simulated"}
+    return timing | {"peer_steps": steps} | figures | about
 
 
-def _time_to(ap50: float, recipe: SegRecipe, session: Session) -> tuple[float, dict[str, object]]:
-    """Ever longer schedules, each from nothing and with empty caches, until one is as good."""
+def _steps_to(ap50: float, recipe: SegRecipe, session: Session) -> dict[str, object]:
+    """Ever longer schedules, until one is as good."""
     for share in _SHARES_OF_STEPS:
         ours = _trainer(recipe, session, steps=round(share * (recipe.steps or 0)))
-        seconds, _ = timed(partial(ours.advance, ours.total))
+        ours.advance(ours.total)
         if (reached := ours.validate().ap50) >= ap50:
             break
-    return seconds, {
+    return {
         "steps": ours.total,
         "mask_ap50": round(reached, 3),
         "peer_mask_ap50": round(ap50, 3),

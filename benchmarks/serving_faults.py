@@ -98,5 +98,6 @@ def _long_run(load: Load, forms: list[Form], requests: int, tally: Tally) -> dic
 
 
 def _megabytes() -> int:
-    """Of every process of the cluster, with shared pages counted once."""
-    return sum(process.memory_full_info().pss for process in processes("")) // 2**20
+    """What the cluster's processes have allocated, without the libraries that they map."""
+    sizes = (process.memory_info() for process in processes(""))
+    return sum(size.rss - size.shared for size in sizes) // 2**20
