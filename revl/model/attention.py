@@ -79,9 +79,8 @@ def _rows(source: Tensor, index: Tensor) -> Tensor:
 
 
 def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float) -> Tensor:
-    if (
-        query.is_cpu and value.dtype == torch.bfloat16
-    ):  # where the fused kernel takes thrice as long
+    # There the fused kernel takes about twice as long.
+    if query.is_cpu and value.dtype == torch.bfloat16:
         return (query * scale @ key.mT + mask).softmax(-1) @ value
     return scaled_dot_product_attention(query, key, value, mask, scale=scale)
 
