@@ -11,7 +11,7 @@ from revl.memory import PROCESS, VlmSize
 _RESNET_ACTIVATIONS = {18: 120, 34: 200, 50: 450, 101: 700}  # kept for backward, for each pixel
 _RESNET_WEIGHTS = {18: 12e6, 34: 22e6, 50: 26e6, 101: 45e6}
 _DETECTION_HEADS = 1.5  # activations for each pixel and channel of the pyramid
-_LARGEST_SCREEN_INPUT = 420
+LARGEST_SCREEN_INPUT = 420
 
 
 def worker_bytes(
@@ -62,7 +62,7 @@ def _resnet_training(depth: int, pixels: float, value_bytes: int) -> float:
 
 def _screen_training(recipe: Any, value_bytes: int) -> float:
     """Any backbone but a ResNet-18 counts as a ResNet-101, which needs what DINOv2-small does."""
-    side = recipe.size or _LARGEST_SCREEN_INPUT
+    side = recipe.size or LARGEST_SCREEN_INPUT
     pixels = recipe.batch_size / recipe.workers.count * side**2
     depth = 18 if "resnet18" in (recipe.backbone or "") else 101
     return PROCESS + _resnet_training(depth, pixels, value_bytes)
@@ -72,4 +72,6 @@ def _segmenter_training(recipe: Any, value_bytes: int) -> float:
     model, pixels = recipe.model, recipe.batch_size / recipe.workers.count * recipe.tile**2
     backbones = 1 if model.fusion == "early" else len(recipe.modalities or MODALITIES)
     heads = pixels * model.width * _DETECTION_HEADS * value_bytes
-    return PROCESS + backbones * _resnet_training(model.depth, pixels, value_bytes) + heads
+    # Any other network counts as a ResNet-50, which needs more than MobileNet or ConvNeXt-T.
+    depth = {f"resnet{n}": n for n in _RESNET_WEIGHTS}.get(model.usual_network, 50)
+    return PROCESS + backbones * _resnet_training(depth, pixels, value_bytes) + heads

@@ -17,8 +17,11 @@ STRIDES = (4, 8, 16, 32, 64)
 BOX_MARGIN = 4
 """With masks, both stages see boxes grown by this many pixels, so that a hairline has a box."""
 
-Network = Literal["resnet18", "resnet34", "resnet50", "resnet101", "convnext_tiny"]
+Network = Literal[
+    "mobilenetv3_large_100", "resnet18", "resnet34", "resnet50", "resnet101", "convnext_tiny"
+]
 PRETRAINED: dict[Network, str] = {
+    "mobilenetv3_large_100": "timm/mobilenetv3_large_100.ra_in1k",
     "resnet18": "timm/resnet18.a1_in1k",
     "resnet34": "timm/resnet34.a1_in1k",
     "resnet50": "timm/resnet50.a1_in1k",
@@ -37,11 +40,13 @@ class LossWeights(Strict):
 
 
 class Architecture(Strict):
-    depth: Literal[18, 34, 50, 101] = 50
-    """Of the ResNet that each modality has, unless `backbones` names another network for it."""
+    backbone: Network = "resnet50"
+    """The network that each modality has, unless `backbones` names another for it."""
+    depth: Literal[18, 34, 50, 101] | None = None
+    """A ResNet of this depth takes the place of `backbone`."""
     backbones: dict[Modality, Network] = Field(default_factory=dict)
     pretrained: bool | str = True
-    """True is timm's ImageNet weights. A hub name or a folder replaces those of the ResNets."""
+    """True is timm's ImageNet weights. A hub name or a folder replaces those of `backbone`."""
     stages: int = Field(4, ge=2, le=4)
     frozen_stages: int = Field(1, ge=0, le=4)
     norm: Literal["frozen", "batch"] = "frozen"
@@ -70,11 +75,15 @@ class Architecture(Strict):
     nms_iou: Share = 0.5
     mask_threshold: Share = 0.5
 
+    @property
+    def usual_network(self) -> Network:
+        return cast(Network, f"resnet{self.depth}") if self.depth else self.backbone
+
     def network(self, modality: Modality) -> Network:
-        return self.backbones.get(modality) or cast(Network, f"resnet{self.depth}")
+        return self.backbones.get(modality, self.usual_network)
 
     def weights(self, network: Network) -> str | None:
-        if isinstance(self.pretrained, str) and network.startswith("resnet"):
+        if isinstance(self.pretrained, str) and network == self.usual_network:
             return self.pretrained
         return PRETRAINED[network] if self.pretrained else None
 

@@ -1,8 +1,8 @@
-# Sized for about an hour on two cores with bfloat16. Fewer or smaller images take less.
+# Sized for under an hour on two cores. Fewer or smaller images take less.
 cpu:
   workers: {cpus: 2}
   model:
-    depth: 18
+    backbone: mobilenetv3_large_100
     stages: 4
     frozen_stages: 1
     scales: {ir: 0.5, rgb: 0.5}
@@ -16,7 +16,7 @@ cpu:
   size: 448
   tile: 448
   cache_gb: 1
-  usual_steps: 3200
+  usual_steps: 2400
   batch_size: 4
   lr: 0.003
   checkpoint_every: 400

@@ -22,15 +22,19 @@ _POOLED_STAGE = 3
 
 
 class Encoder(nn.Module):
-    """`norm` is for a ResNet. `frozen` keeps its pretrained batch statistics as constants, `batch`
-    lets the stages that learn fit them anew, and `group` puts group norm in their place."""
+    """With `norm="frozen"` the pretrained batch statistics are constants, with `batch` the stages
+    that learn fit them anew, and `group` puts group norm in their place in a ResNet."""
 
     def __init__(self, network: Network, stages: int, frozen_stages: int, norm: Norm) -> None:
         super().__init__()
         if network not in PRETRAINED:
             raise ValueError(f"no backbone {network!r}")
-        first = 1 if network.startswith("resnet") else 0  # a ResNet's stem is a level of its own
-        options: dict[str, Any] = {"norm_layer": _group_norm} if first and norm == "group" else {}
+        first = 0 if network.startswith("convnext") else 1  # the others have a level at stride 2
+        options: dict[str, Any] = {}
+        if network.startswith("resnet") and norm == "group":
+            options = {"norm_layer": _group_norm}
+        elif network.startswith("mobilenet"):  # as a flat list of layers, like the others
+            options = {"feature_cfg": {"feature_cls": "list", "flatten_sequential": True}}
         self.net = timm.create_model(
             network, features_only=True, out_indices=range(first, first + stages), **options
         ).eval()
@@ -65,7 +69,8 @@ class Encoder(nn.Module):
             for (name, conv), (after, norm) in pairwise(list(parent.named_children())):
                 if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                     setattr(parent, name, fuse_conv_bn_eval(conv, norm))
-                    setattr(parent, after, nn.Identity())
+                    # In timm's MobileNet, each norm holds the activation that follows it.
+                    setattr(parent, after, getattr(norm, "act", nn.Identity()))
 
     def train(self, mode: bool = True) -> Self:
         super().train(False)
@@ -83,9 +88,9 @@ class Encoder(nn.Module):
         return self._run(images, [], _POOLED_STAGE)[-1].mean((2, 3))
 
     def _stages(self) -> list[nn.Module]:
-        layers = list(self.net.children())
-        later = 1 - len(self.channels)
-        return [nn.Sequential(*layers[:later]), *layers[later:]]
+        layers, names = list(self.net.children()), list(self.net)
+        ends = [names.index(name) + 1 for name in self.net.return_layers]
+        return [nn.Sequential(*layers[start:end]) for start, end in pairwise([0, *ends])]
 
     def _run(self, images: Tensor, done: list[Tensor], stages: int) -> list[Tensor]:
         maps = [images.contiguous(memory_format=torch.channels_last), *done]
