@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
+from torch import Tensor
 
 from pvdx.data.dataset import Dataset, Sample
 from pvdx.model_card import CARD, ModelCard
@@ -24,6 +26,17 @@ from train_core.device import release_memory
 from train_core.learner import Learner
 
 
+class AddedParts(NamedTuple):
+    """What a model gets beside its trained weights."""
+
+    screen: Location | None = None
+    readout: Tensor | None = None
+    """For each class, how its letter's output weights differ from the letters' mean."""
+
+
+_NOTHING = AddedParts()
+
+
 def validation_samples(dataset: Dataset, count: int) -> list[Sample]:
     """A fixed random draw, of which a smaller `count` gives the first part."""
     samples = dataset.samples("val")
@@ -37,20 +50,21 @@ def export(
     card: ModelCard,
     val_images: int,
     vote_images: int = 0,
-    screen: Location | None = None,
+    added: AddedParts = _NOTHING,
 ) -> None:
     """Every rank calls this. With `vote_images`, that many choose between one view and six.
 
     It ends the use of `policy` and `learner`, whose memory the exported model then takes.
     """
-    if not screen and session.start_from and (session.start_from / SCREEN / CARD).is_file():
-        screen = session.start_from / SCREEN if Settings.of(card).pose_flips is not None else None
     state = merged_state(policy, keep=session.rank == 0)
     if session.rank == 0:
+        if added.readout is not None:
+            weight, looks = state["lm_head.weight"], list(policy.codec.looks)
+            weight[looks] = (weight[looks].float().mean(0) + added.readout).to(weight.dtype)
         with session.exporting() as folder:  # the weights are stored before anything can fail
             save_model(policy, state, folder)
-            if screen:
-                with screen.reading() as files:
+            if added.screen:
+                with added.screen.reading() as files:
                     shutil.copytree(files, folder / SCREEN)
     del state
     learner.close()

@@ -12,15 +12,20 @@ from pvdx.rationales.evidence import Evidence, find_evidence
 from pvdx.rationales.measure import Measurement, unevenness
 from pvdx.rationales.rationale import COMPOSER
 from pvdx.rationales.store import Rationales
+from pvdx.storage import Location
 from revl.screen import Screen
 
 SCREEN = "screen"
 """Its folder within the reasoning model's."""
 
 
-def load_screen(model: Path, device: str) -> Screen | None:
+def screen_of(model: Location) -> Location | None:
     """A model of version 0.1, or one trained with `screen=null`, has none."""
-    return Screen.load(model / SCREEN, device) if (model / SCREEN).is_dir() else None
+    return model / SCREEN if (model / SCREEN).is_folder() else None
+
+
+def load_screen(model: Path, device: str) -> Screen | None:
+    return Screen.load(model / SCREEN, device) if screen_of(Location.of(model)) else None
 
 
 def locate(

@@ -31,8 +31,10 @@ class KnownImages:
     """Some datasets label a wholly black image as a dead cell, which the model may then say too."""
 
     @staticmethod
-    def fit_features(pooled: NDArray[np.float32], groups: Sequence[str]) -> KnownFeatures:
-        return KnownFeatures.fit(pooled, groups, _MARGIN, _LEAST_LIMIT)
+    def fit_features(
+        pooled: NDArray[np.float32], groups: Sequence[str], not_pv: NDArray[np.float32]
+    ) -> KnownFeatures:
+        return KnownFeatures.fit(pooled, groups, not_pv, _MARGIN, _LEAST_LIMIT)
 
     @classmethod
     def read(cls, folder: Path, modalities: Sequence[Modality], black_is_a_defect: bool) -> Self:

@@ -10,10 +10,10 @@ from pvdx.flight.camera import CameraPose
 from pvdx.flight.heat.measure import Readings, measure_modules
 from pvdx.flight.outlines import quads as geometry
 from pvdx.flight.outlines.find import Outlines, find_outlines
-from pvdx.flight.palette import warmth_of
 from pvdx.flight.tracking.features import GroundFeatures, ground_features
 from pvdx.flight.tracking.geometry import FrameGeometry
 from pvdx.images import Image
+from pvdx.images.warmth import warmth_of
 
 MIN_WIDTH_PX = 16
 """Below this, a cell is under three pixels across, and a hot one blurs away."""

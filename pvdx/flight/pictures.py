@@ -7,9 +7,9 @@ from pvdx.domain import Pixels
 from pvdx.field.cells import Quad
 from pvdx.flight.camera import Points
 from pvdx.flight.outlines.quads import rectified, scaled
-from pvdx.flight.palette import warmth_of
 from pvdx.flight.records import FrameCrop
 from pvdx.images import Image
+from pvdx.images.warmth import warmth_of
 
 _CROP_MIDDLE, _LEVELS_PER_K = 150, 6
 _FACE = 0.92

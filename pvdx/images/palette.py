@@ -45,6 +45,10 @@ def colouring(pixels: Pixels) -> Colouring:
     return "heat palette" if vivid.mean() > 0.7 and strength.mean() > 70 else "natural"
 
 
+def has_known_palette(pixels: Pixels) -> bool:
+    return _known_palette(_sample(pixels)) is not None
+
+
 def intensity(pixels: Pixels) -> Pixels:
     """The grey levels that a known palette stands for; for any other image, its luminance."""
     if pixels.ndim == 2 or (palette := _known_palette(_sample(pixels))) is None:

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pvdx.domain import Box, Picture, Pixels
-from pvdx.images.palette import intensity
+from pvdx.images.palette import has_known_palette, intensity
 from pvdx.images.preprocess import grey, resize
+from pvdx.images.warmth import palette_warmth
 from pvdx.taxonomy import Flip
 
 SIDE, MARGIN, BLUR = 96, 8, 7
@@ -78,15 +79,26 @@ class Pose:
 
 
 def posed(picture: Picture, flips: Collection[Flip] | None) -> tuple[Pose, Picture]:
-    """The picture in its standard pose, with an EL image's tint or palette taken off.
+    """The picture in its standard pose, without its palette.
 
     Models of version 0.1 learnt pictures as they came, and give None for `flips`.
     """
     if flips is None:
         return Pose(), picture
-    pixels = intensity(picture.pixels) if picture.modality == "el" else picture.pixels
+    pixels = without_palette(picture)
     pose = Pose.of(pixels, flips)
     return pose, Picture(pose.apply(pixels), picture.modality)
+
+
+def without_palette(picture: Picture) -> Pixels:
+    """Grey, if the colours are a tint or a palette. A photo given as thermal keeps its own."""
+    pixels, modality = picture.pixels, picture.modality
+    if modality == "rgb" or pixels.ndim == 2:
+        return pixels
+    if modality == "el" or has_known_palette(pixels):
+        return intensity(pixels)
+    warmth = palette_warmth(pixels)
+    return pixels if warmth is None else warmth.clip(0, 255).astype(np.uint8)
 
 
 def _level_lines(small: Pixels) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pvdx.domain import Modality, Pixels
 from pvdx.field.cells import Grid, find_cells
-from pvdx.field.cells.wafer import shows_busbars, shows_cell
+from pvdx.field.cells.wafer import is_speckled, shows_busbars, shows_cell
 from pvdx.images.palette import Colouring, colouring, intensity
 from pvdx.model_card import ModelCard
 
@@ -54,7 +54,7 @@ class Appearance:
         if len(grid.cells) == 1:
             return not grid.doubts and shows_cell(grid.cut(self.glow))
         is_usual = sorted((grid.rows, grid.columns)) in map(sorted, self.usual_grids)
-        is_sure = grid.fits_well or is_usual
+        is_sure = (grid.fits_well or is_usual) and not self.most_cells(is_speckled)
         return not grid.is_dark_on_light and (is_sure or self.most_cells(shows_cell))
 
     @property

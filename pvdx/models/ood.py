@@ -12,10 +12,15 @@ from safetensors.numpy import load_file, save_file
 
 from pvdx.domain import Modality, Pixels
 from pvdx.errors import PvdxError
+from pvdx.models.probe import fit_linear
 
 _SAMPLED_SIDE = 64
-_BLANK_SPREAD, _SATURATED_SHARE = 1.5, 0.9
+_BLANK_SPREAD, _SATURATED_SHARE, _RAMP_BEND = 1.5, 0.9, 0.005
 _MOST_KNOWN, NEAREST = 256, 3
+NOT_PV_IMAGES = 256
+_SURELY_NOT_PV = 2.0
+"""In log-odds. A shattered cell is a little like the drawn shapes, and must still be judged."""
+_KNOWN_SHARE, _ENOUGH_FOR_A_QUANTILE = 0.995, 400
 
 
 def unusable(pixels: Pixels) -> str | None:
@@ -26,7 +31,15 @@ def unusable(pixels: Pixels) -> str | None:
         return "The image is overexposed."
     if sparse.std(axis=(0, 1)).max() < _BLANK_SPREAD:
         return "The image is blank."
+    if _is_a_ramp(sparse):
+        return "The image shows only an even gradient."
     return None
+
+
+def _is_a_ramp(pixels: Pixels) -> bool:
+    levels = np.atleast_3d(pixels[::4, ::4]).mean(axis=2, dtype=np.float32)
+    bends = (np.abs(np.diff(levels, 2, axis)) for axis in (0, 1))
+    return all(bend.size and bend.mean() < _RAMP_BEND * np.ptp(levels) for bend in bends)
 
 
 def unlike_training(modality: Modality) -> str:
@@ -38,48 +51,70 @@ def unlike_training(modality: Modality) -> str:
 
 @dataclass(frozen=True)
 class KnownFeatures:
-    """A model's features of the images that it knows. A picture far from them all is refused."""
+    """A model's features of the images that it knows.
+
+    A picture is refused if it is far from them all, or is more like drawn pictures without PV.
+    """
 
     known: NDArray[np.float32]
     """Unit vectors."""
     limit: float
     """The greatest cosine distance to the nearest of them that is still judged."""
+    boundary: NDArray[np.float32]
+    """A linear classifier's weights, and last its bias. It is positive where there is no PV."""
 
     @classmethod
     def fit(
         cls,
         pooled: NDArray[np.float32],
         groups: Sequence[str],
+        not_pv: NDArray[np.float32],
         margin: float,
         least_limit: float,
+        is_coarse: bool = False,
     ) -> Self:
-        """The limit follows from how far known images lie from those of other groups."""
+        """The limit follows from how far known images lie from those of other groups.
+
+        `is_coarse` says that the model sees so few pixels that distance tells little.
+        """
         features = _unit(pooled)
         kept = _most_varied(features)
         similarity, names = features @ features[kept].T, np.array(groups)
         if len(set(groups)) > NEAREST:
             similarity[names[:, None] == names[kept]] = -1
         usual = float(np.quantile(_distance(similarity), 0.99))
-        return cls(features[kept], max(least_limit, margin * usual))
+        labels = np.repeat([0, 1], [len(pooled), len(not_pv)])
+        pv, other = fit_linear(np.vstack([pooled, not_pv]), labels, 2).astype(np.float32)
+        boundary, start = other - pv, _SURELY_NOT_PV
+        if is_coarse and len(pooled) >= _ENOUGH_FOR_A_QUANTILE:
+            start = min(start, np.quantile(pooled @ boundary[:-1] + boundary[-1], _KNOWN_SHARE))
+        boundary[-1] -= start
+        return cls(features[kept], max(least_limit, margin * usual), boundary)
 
     @classmethod
     def read(cls, folder: Path, name: str = "known") -> Self:
         file = folder / f"{name}.safetensors"
         try:
             stored = load_file(file)
-        except (OSError, SafetensorError):
+            known, limit = stored["known"].astype(np.float32), stored["limit"].item()
+            return cls(known, limit, stored["boundary"])
+        except (OSError, SafetensorError, KeyError):
             raise PvdxError(f"{file} is missing or damaged. Copy it again.") from None
-        return cls(stored["known"].astype(np.float32), stored["limit"].item())
 
     def write(self, folder: Path, name: str = "known") -> None:
         stored = {"known": self.known.astype(np.float16), "limit": np.array([self.limit])}
-        save_file(stored, folder / f"{name}.safetensors")
+        save_file(stored | {"boundary": self.boundary}, folder / f"{name}.safetensors")
 
     def distance(self, pooled: NDArray[np.float32]) -> NDArray[np.float32]:
         return _distance(_unit(pooled) @ self.known.T)
 
+    def not_pv(self, pooled: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Above zero, a picture is taken to show no PV."""
+        return pooled @ self.boundary[:-1] + self.boundary[-1]
+
     def objection(self, pooled: NDArray[np.float32], modality: Modality) -> str | None:
-        return None if self.distance(pooled) <= self.limit else unlike_training(modality)
+        is_known = self.distance(pooled) <= self.limit and self.not_pv(pooled) <= 0
+        return None if is_known else unlike_training(modality)
 
 
 def _unit(features: NDArray[np.float32]) -> NDArray[np.float32]:

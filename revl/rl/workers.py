@@ -14,7 +14,8 @@ from pvdx.runs.checkpoints import Checkpoints
 from pvdx.runs.session import Session
 from revl.engines.choice import open_engine
 from revl.engines.writing import Rollout, Sampling, Writer
-from revl.export import export
+from revl.export import AddedParts, export
+from revl.grounding import screen_of
 from revl.model.head import TokenScores
 from revl.model.learner import make_learner, micro_batches
 from revl.model.policy import Policy, Row
@@ -124,7 +125,9 @@ class ActorWorker(_TrainingWorker):
 
     def export(self, scores: Mapping[str, float]) -> None:
         card = self._card.updated(scores=dict(scores))
-        export(self.policy, self._learner, self._session, card, self._recipe.val_images)
+        screen = screen_of(self._session.start_from) if self._session.start_from else None
+        images, added = self._recipe.val_images, AddedParts(screen)
+        export(self.policy, self._learner, self._session, card, images, added=added)
 
 
 class ValueModel(nn.Module):

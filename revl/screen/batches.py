@@ -16,8 +16,10 @@ from pvdx.data.dataset import Sample
 from pvdx.domain import Picture, Pixels
 from pvdx.images.preprocess import resize
 from pvdx.simulate.cracks import with_crack
+from pvdx.simulate.not_pv import not_pv
 from pvdx.taxonomy import Taxonomy
 from revl.screen.cameras import more_busbars, other_camera
+from revl.screen.loss import NO_CLASS
 from revl.screen.recipe import ScreenRecipe
 from revl.screen.settings import ScreenSettings
 
@@ -25,6 +27,7 @@ _LONGEST_SHIFT, _WIDEST_ZOOM = 0.04, 0.05
 _SHOWS_A_HAIRLINE_PX = 128
 _BUSBARS_CHANCE = 0.15
 _MAP_STRIDE = 4
+_ONE_WITHOUT_PV_IN = 16
 
 
 class ScreenExample(NamedTuple):
@@ -32,6 +35,7 @@ class ScreenExample(NamedTuple):
 
     planes: NDArray[np.float32]
     label: int
+    """`NO_CLASS` for a drawn picture without PV."""
     present: NDArray[np.float32]
     """1 for each class that the image shows."""
     places: NDArray[np.float32]
@@ -46,6 +50,8 @@ class ScreenBatches(torch.utils.data.Dataset[ScreenExample]):
     recipe: ScreenRecipe
     rank: int = 0
     world_size: int = 1
+    without_pv: bool = False
+    """Add drawn pictures without PV, so that fine-tuning keeps their features apart."""
 
     @cached_property
     def order(self) -> NDArray[np.int64]:
@@ -59,7 +65,10 @@ class ScreenBatches(torch.utils.data.Dataset[ScreenExample]):
     def __getitem__(self, step: int) -> ScreenExample:
         size = self.recipe.batch_size
         positions = range(step * size + self.rank, (step + 1) * size, self.world_size)
-        batch: ScreenExample = torch.utils.data.default_collate([*map(self._example, positions)])
+        examples = [self._example(position) for position in positions]
+        if self.without_pv:
+            examples += (self._not_pv(n) for n in positions if n % _ONE_WITHOUT_PV_IN == 0)
+        batch: ScreenExample = torch.utils.data.default_collate(examples)
         return batch
 
     def _example(self, position: int) -> ScreenExample:
@@ -87,14 +96,25 @@ class ScreenBatches(torch.utils.data.Dataset[ScreenExample]):
             pixels = other_camera(_warped(flip.moved(pixels), matrix), posed.modality, rng)
             masks = {label: _warped(flip.moved(mask), matrix) for label, mask in masks.items()}
 
-        small = size[0] // _MAP_STRIDE, size[1] // _MAP_STRIDE
-        places = np.zeros((len(names), *small), np.float32)
+        places = self._nowhere()
+        small = places.shape[1:]
         for label in set(labels) - {self.taxonomy.clean}:
             known = label in masks
             places[names.index(label)] = resize(masks[label], *small) / 255 if known else np.nan
         planes = self.settings.input(Picture(pixels, posed.modality))
         present = np.isin(names, labels).astype(np.float32)
         return ScreenExample(planes, names.index(labels[0]), present, places)
+
+    def _not_pv(self, position: int) -> ScreenExample:
+        like = self.samples[self.order[position % len(self.order)]].picture()
+        rng = np.random.default_rng([self.recipe.seed, position, 1])
+        _, drawn = self.settings.pose(not_pv(like.pixels.shape[:2], like.modality, rng))
+        absent = np.zeros(len(self.taxonomy.names), np.float32)
+        return ScreenExample(self.settings.input(drawn), NO_CLASS, absent, self._nowhere())
+
+    def _nowhere(self) -> NDArray[np.float32]:
+        small = self.settings.height // _MAP_STRIDE, self.settings.width // _MAP_STRIDE
+        return np.zeros((len(self.taxonomy.names), *small), np.float32)
 
     def _drawn_class(
         self, sample: Sample, picture: Picture, rng: np.random.Generator

@@ -9,15 +9,18 @@ from numpy.typing import NDArray
 from safetensors.torch import save_file
 
 from pvdx.data.dataset import Dataset, Sample
+from pvdx.domain import Picture
 from pvdx.models.calibration import Labels, calibrate
-from pvdx.models.ood import KnownFeatures
+from pvdx.models.ood import NOT_PV_IMAGES, KnownFeatures
+from pvdx.models.probe import fit_linear, held_out_logits
+from pvdx.simulate.not_pv import not_pv
 from revl.screen.model import Screen, ScreenArrays
-from revl.screen.probe import fit_linear, held_out_logits
 from revl.screen.recipe import ScreenRecipe
 from revl.screen.settings import WEIGHTS
 from revl.screen.sizing import is_transformer
 
 _AT_ONCE, _KNOWN_IMAGES, _PROBED_IMAGES = 64, 512, 20_000
+_COARSE_BELOW_PX = 128
 # A margin over the known images' own distances, and the least limit. Cells from another camera lie
 # up to 0.3 from a transformer's known features. A CNN's features all point more nearly one way.
 _OOD_LIMITS = {"transformer": (1.5, 0.3), "cnn": (1.25, 0.1)}
@@ -45,12 +48,21 @@ def export_screen(screen: Screen, dataset: Dataset, recipe: ScreenRecipe, folder
             held_out, logits = samples, crossed
 
     limits = _OOD_LIMITS["transformer" if is_transformer(network) else "cnn"]
-    KnownFeatures.fit(outputs.means, [s.group for s in samples], *limits).write(folder)
+    others = screen.run(_drawn_like(samples)).means
+    groups, is_coarse = [s.group for s in samples], screen.settings.height < _COARSE_BELOW_PX
+    KnownFeatures.fit(outputs.means, groups, others, *limits, is_coarse).write(folder)
     state = {name: weight.contiguous() for name, weight in network.state_dict().items()}
     if recipe.float16:
         state = {name: w.half() if w.is_floating_point() else w for name, w in state.items()}
     save_file(state, folder / WEIGHTS)
     calibrate(card, folder, held_out, logits, recipe.miss_rate).write(folder)
+
+
+def _drawn_like(samples: Sequence[Sample]) -> list[Picture]:
+    """Pictures without PV, of these samples' sizes and modalities."""
+    rng = np.random.default_rng(0)
+    pictures = (sample.picture() for sample in spread_over(samples, NOT_PV_IMAGES))
+    return [not_pv(picture.pixels.shape[:2], picture.modality, rng) for picture in pictures]
 
 
 def spread_over(samples: Sequence[Sample], most: int) -> Sequence[Sample]:

@@ -9,6 +9,8 @@ from torch.nn import functional as F
 
 from revl.screen.network import ScreenOutput
 
+NO_CLASS = -1
+
 _PLACE_WEIGHT, _UNPLACED_WEIGHT = 10, 0.2
 _COVERS = 0.25
 """A place holds a defect once this share of it is covered."""
@@ -16,9 +18,12 @@ _PEAK_SHARE = 0.02
 
 
 def screen_loss(output: ScreenOutput, labels: Tensor, present: Tensor, places: Tensor) -> Tensor:
-    by_class = F.cross_entropy(output.logits, labels)
+    by_class = F.cross_entropy(output.logits, labels, ignore_index=NO_CLASS)
     by_presence = F.binary_cross_entropy_with_logits(output.presence, present)
-    return by_class + by_presence + evidence_loss(output.evidence, places)
+    # Some class is present in every picture of PV, be it only `clean`, and none in any other.
+    shows_pv = (labels != NO_CLASS).float()
+    by_pv = F.binary_cross_entropy_with_logits(output.presence.logsumexp(1), shows_pv)
+    return by_class + by_presence + by_pv + evidence_loss(output.evidence, places)
 
 
 def evidence_loss(evidence: Tensor, places: Tensor) -> Tensor:

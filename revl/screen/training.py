@@ -48,7 +48,8 @@ def train_screen(recipe: ScreenRecipe, session: Session) -> None:
         settings = settings.model_copy(update={"flips": ()})
     card = session.card("screen", base_model, settings=settings.model_dump(mode="json"))
     screen, share = Screen(network, card), (session.rank, session.world_size)
-    batches = ScreenBatches(training, card.taxonomy, settings, recipe, *share)
+    without_pv = recipe.method == "default" and not is_probe
+    batches = ScreenBatches(training, card.taxonomy, settings, recipe, *share, without_pv)
     total = min(len(batches), recipe.steps or len(batches))
     optimisers = [make_optimiser(network, recipe)]
     learner = PlainLearner(network.head if is_probe else network, optimisers, _MAX_GRAD_NORM)

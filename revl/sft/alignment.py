@@ -13,12 +13,12 @@ _RIDGE = 2.0
 _AT_ONCE = 32
 
 
-def ridge(inputs: Tensor, targets: Tensor) -> Tensor:
+def ridge(inputs: Tensor, targets: Tensor, penalty: float = _RIDGE) -> Tensor:
     """Weights that predict `targets` less their mean. The mean input stands in for a bias."""
     mean = inputs.mean(0)
     centred = inputs - mean
     gram = centred @ centred.T
-    gram.diagonal().add_(_RIDGE * gram.diagonal().mean() + 1e-12)
+    gram.diagonal().add_(penalty * gram.diagonal().mean() + 1e-12)
     weights = torch.linalg.solve(gram, targets - targets.mean(0)).T @ centred
     return weights - torch.outer(weights @ mean, mean) / mean.square().sum()
 

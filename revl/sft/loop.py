@@ -11,14 +11,16 @@ from torch import Tensor
 from pvdx.images.pose import posed
 from pvdx.rationales import compose
 from pvdx.runs.session import Session
-from revl.export import export, validation_samples
+from revl.export import AddedParts, export, validation_samples
 from revl.model.learner import make_learner, micro_batches, micro_tokens
 from revl.model.policy import Policy, Row
 from revl.sft.alignment import align_connector
 from revl.sft.examples import Example, Examples, example
 from revl.sft.features import FeatureCache
+from revl.sft.readout import fit_readout
 from revl.sft.recipe import SftRecipe
 from revl.sft.start import starting_point
+from revl.sft.vision import ScreenedSamples
 from train_core.device import upload
 from train_core.loop import Metrics, RankState, Validated, run_training
 from train_core.ranks import summed
@@ -82,7 +84,7 @@ def fit(recipe: SftRecipe, session: Session, reasons: bool = True) -> None:
         layers = None if session.start_from else recipe.tower_layers
         policy = Policy.for_training(folder, card, recipe, session.device, recipe.seed, layers)
         examples = Examples(session.dataset, policy.codec, recipe, start.screen)
-        aligns = recipe.vision != "frozen" and not (session.start_from or start.has_new_tower)
+        aligns = recipe.vision != "frozen" and not (session.start_from or start.screened)
         trainer = SftTrainer(policy, recipe, examples.first(recipe.align_images * aligns))
         steps, watched = examples.steps, _watched(policy, recipe, session)
 
@@ -102,9 +104,20 @@ def fit(recipe: SftRecipe, session: Session, reasons: bool = True) -> None:
 
         run_training(session, recipe, steps, learn, validate, RankState(trainer.learner, session))
         voters = recipe.vote_images if recipe.method == "default" else 0
-        export(
-            policy, trainer.learner, session, card, recipe.val_images, voters, start.screen_folder
-        )
+        parts = AddedParts(start.screen_folder, _readout(trainer, start.screened))
+        export(policy, trainer.learner, session, card, recipe.val_images, voters, parts)
+
+
+def _readout(trainer: SftTrainer, screened: ScreenedSamples | None) -> Tensor | None:
+    policy, codec = trainer.policy, trainer.policy.codec
+    is_tied = policy.network.config.get_text_config().tie_word_embeddings
+    if not (screened and codec.settings.first_look and policy.packs) or is_tied:
+        return None
+    examples = [
+        example(codec, posed(sample.picture(), codec.settings.pose_flips)[1], sample.label, None)
+        for sample in screened.samples
+    ]
+    return fit_readout(policy, trainer.features, examples, torch.tensor(screened.outputs.logits))
 
 
 def _batches(examples: Examples, start: int, session: Session) -> Iterator[list[Example]]:

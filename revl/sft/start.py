@@ -14,10 +14,10 @@ from pvdx.runs.session import Session
 from pvdx.storage import Location
 from revl.families import read_family
 from revl.screen import Screen
-from revl.screen.export import spread_over
+from revl.screen.export import run_on, spread_over
 from revl.settings import Settings
 from revl.sft.recipe import SftRecipe
-from revl.sft.vision import can_be_tower, trained_screen, write_with_tower
+from revl.sft.vision import ScreenedSamples, can_be_tower, trained_screen, write_with_tower
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,8 @@ class StartingPoint:
     card: ModelCard
     screen: Screen | None
     screen_folder: Location | None
-    has_new_tower: bool
+    screened: ScreenedSamples | None
+    """Set if the screen's backbone has become the tower."""
 
 
 @contextmanager
@@ -44,16 +45,17 @@ def starting_point(recipe: SftRecipe, session: Session, reasons: bool) -> Iterat
             name, folder = recipe.model, pretrained(recipe.model)
         read_family(folder)  # a wrong model is refused before the screen is trained
 
-        screen, has_new_tower = None, False
+        screen = screened = None
         if screen_folder := trained_screen(recipe, session):
             screen = Screen.load(stack.enter_context(screen_folder.reading()), session.device)
             settings["pose_flips"] = screen.card.settings.get("pose_flips")
             keeps_tower = session.start_from or recipe.image_size or recipe.tower_layers
-            if has_new_tower := not keeps_tower and can_be_tower(screen, folder):
+            if not keeps_tower and can_be_tower(screen, folder):
                 base, folder = folder, Path(stack.enter_context(TemporaryDirectory()))
                 some = spread_over(dataset.samples("train"), max(64, recipe.align_images))
-                write_with_tower(base, screen, some, folder)
+                screened = ScreenedSamples(some, run_on(screen, some))
+                write_with_tower(base, screen, screened, folder)
                 preprocessing = screen.settings.preprocessing.model_dump(mode="json")
                 settings |= {"image_size": screen.settings.height, "preprocessing": preprocessing}
         card = session.card("reasoning", name, settings=settings)
-        yield StartingPoint(folder, card, screen, screen_folder, has_new_tower)
+        yield StartingPoint(folder, card, screen, screen_folder, screened)

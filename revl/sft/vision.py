@@ -6,11 +6,12 @@ class, and for a SmolVLM its backbone also becomes the vision tower.
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 from transformers import AutoProcessor
@@ -19,13 +20,15 @@ from pvdx.data.dataset import Sample
 from pvdx.errors import PvdxError
 from pvdx.images.preprocess import IMAGENET
 from pvdx.model_card import CARD, ModelCard, find_model
+from pvdx.models.calibration import Labels
+from pvdx.models.probe import fit_linear
 from pvdx.runs.pinning import version_of
 from pvdx.runs.session import Session, StepReport
 from pvdx.storage import Location
 from revl.screen import Screen
 from revl.screen.backbones import Dinov2Backbone
-from revl.screen.export import label_numbers, run_on
-from revl.screen.probe import fit_linear
+from revl.screen.export import label_numbers
+from revl.screen.model import ScreenArrays
 from revl.screen.training import train_screen
 from revl.sft.recipe import SftRecipe
 from train_core.ranks import summed
@@ -34,6 +37,14 @@ _TRIAL_STEPS, _REPORT_EVERY = 100, 10
 _MOST_TOKENS = 25
 _TOWER, _CONNECTOR = "model.vision_model.", "model.connector.modality_projection.proj.weight"
 _WORDS = "model.text_model.embed_tokens.weight"
+
+
+@dataclass(frozen=True)
+class ScreenedSamples:
+    """Training images with the screen's outputs for them."""
+
+    samples: Sequence[Sample]
+    outputs: ScreenArrays
 
 
 def trained_screen(recipe: SftRecipe, session: Session) -> Location | None:
@@ -70,7 +81,7 @@ def can_be_tower(screen: Screen, base: Path) -> bool:
     return is_smolvlm and is_square and isinstance(screen.network.backbone, Dinov2Backbone)
 
 
-def write_with_tower(base: Path, screen: Screen, samples: Sequence[Sample], out: Path) -> None:
+def write_with_tower(base: Path, screen: Screen, seen: ScreenedSamples, out: Path) -> None:
     """Write the SmolVLM in `base` with the screen's backbone as its tower, as a plain model."""
     vit = screen.network.get_submodule("backbone.model")
     config = json.loads((base / "config.json").read_bytes())
@@ -105,7 +116,7 @@ def write_with_tower(base: Path, screen: Screen, samples: Sequence[Sample], out:
         for n in screen.card.taxonomy.names
     ]
     words = torch.stack([weights[_WORDS][tokens].float().mean(0) for tokens in names])
-    centre, projection = _connector(screen, samples, words)
+    centre, projection = _connector(seen.outputs.means, label_numbers(screen, seen.samples), words)
     tower["post_layernorm.bias"] = tower["post_layernorm.bias"] - centre
     weights |= {_TOWER + name: weight for name, weight in tower.items()}
     weights[_CONNECTOR] = projection.repeat(1, scale**2) / scale**2
@@ -144,13 +155,12 @@ def tower_weights(vit: dict[str, Tensor]) -> dict[str, Tensor]:
     return tower
 
 
-def _connector(screen: Screen, samples: Sequence[Sample], words: Tensor) -> tuple[Tensor, Tensor]:
+def _connector(means: NDArray[np.float32], labels: Labels, words: Tensor) -> tuple[Tensor, Tensor]:
     """The features' mean, and a projection by which each token leans towards its class's name.
 
     A quieter random part carries all else that the tower sees.
     """
-    means = run_on(screen, samples).means
-    layer = fit_linear(means, label_numbers(screen, samples), len(words))[:, :-1]
+    layer = fit_linear(means, labels, len(words))[:, :-1]
     centre = torch.from_numpy(means.mean(0))
     centred = torch.from_numpy(means) - centre
     lean = (words - words.mean(0)).T @ torch.from_numpy(layer.astype(np.float32))

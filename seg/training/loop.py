@@ -9,12 +9,13 @@ from pvdx.data.dataset import Sample
 from pvdx.domain import Modality
 from pvdx.images import decode_image
 from pvdx.model_card import ModelCard
-from pvdx.models.ood import KnownFeatures, unusable
+from pvdx.models.ood import NOT_PV_IMAGES, KnownFeatures, unusable
 from pvdx.runs.session import Session
+from pvdx.simulate.not_pv import not_pv
 from seg.evaluation.run import segment_samples
 from seg.evaluation.scoring import Comparison
 from seg.evaluation.thresholds import best_min_scores
-from seg.ood import KnownImages, is_black
+from seg.ood import SIDE, KnownImages, is_black
 from seg.segmenter import Segmenter
 from seg.training.batches import drop_modalities
 from seg.training.data import TrainingData, at_most
@@ -88,7 +89,10 @@ def known_images(segmenter: Segmenter, samples: Sequence[Sample]) -> KnownImages
                 black_is_a_defect = True
         if having:
             groups = [sample.group for sample in having]
-            features[modality] = KnownImages.fit_features(np.array(pooled), groups)
+            rng = np.random.default_rng(0)
+            drawn = [not_pv((SIDE, SIDE), modality, rng).pixels for _ in having[:NOT_PV_IMAGES]]
+            others = np.array(segmenter.pooled(drawn, modality))
+            features[modality] = KnownImages.fit_features(np.array(pooled), groups, others)
     return KnownImages(features, black_is_a_defect)
 
 

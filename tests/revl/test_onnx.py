@@ -81,6 +81,8 @@ def test_an_exported_file_alone_gives_the_verdicts_of_pvdx(
         assert probabilities == pytest.approx(screen.decide([picture])[0].probabilities, abs=0.02)
         distance = screen.known.distance(screen.run([picture]).means)
         assert found["distance"] == pytest.approx(distance, abs=0.01)
+        not_pv = screen.known.not_pv(screen.run([picture]).means)
+        assert found["not_pv"] == pytest.approx(not_pv, abs=0.3)
     limits = Cascade(screen, None, [screen_model]).rule.policy
     assert (facts["clean_above"], facts["most_distance"]) == (
         limits.clean_above,

@@ -11,7 +11,9 @@ from pvdx.domain import Pixels
 Floats = NDArray[np.float32]
 
 _SIDE, _BANDS, _MARGIN = 192, 14, 12
-_MOST_BUSBARS = 18
+_MOST_BUSBARS, _WHITE = 18, 250
+_ROUGHEST_CELL = 0.35
+"""As a share of its brightness. The cells of shattered modules average up to 0.15."""
 _FAINTEST_BUSBAR = 0.04
 """How much darker than its surroundings a busbar is, at least, on a perfectly smooth cell."""
 
@@ -19,7 +21,15 @@ _FAINTEST_BUSBAR = 0.04
 def shows_cell(image: Pixels) -> bool:
     """A cell has straight, evenly spaced busbars, or else an even glow with dark corners."""
     small = _small(image)
-    return _has_busbars(small) or _has_dark_corners(small)
+    # On white paper, lines of print look like busbars.
+    return bool(np.median(small) < _WHITE) and (_has_busbars(small) or _has_dark_corners(small))
+
+
+def is_speckled(image: Pixels) -> bool:
+    """Print and woven patterns can repeat like cells, but a cell glows in whole areas."""
+    coarse = cv2.resize(image, (32, 32), interpolation=cv2.INTER_AREA)[3:-3, 3:-3].astype(float)
+    roughness = min(np.abs(np.diff(coarse, axis=axis)).mean() for axis in (0, 1))
+    return bool(roughness > _ROUGHEST_CELL * (coarse.mean() + 1))
 
 
 def shows_busbars(image: Pixels) -> bool:

@@ -31,8 +31,11 @@ class Outlines:
     """How many of them the network drew itself. The lattice called for the others."""
 
     def is_convincing(self) -> bool:
-        """Cells and bricks form lattices too, but cells are mostly square, and bricks staggered."""
+        """Other things form lattices too. But cells are mostly square, bricks are staggered, and
+        the windows of a building, seen from the street, are not of one size."""
         width, length = geometry.lengths(self.quads).T
+        if np.mean(np.abs(width / np.median(width) - 1) < 0.25) < 0.75:
+            return False
         others = self.quads.mean(1)[nearest(self.quads, 6)]
         least, most = np.moveaxis(np.sort(np.abs(geometry.in_units_of(self.quads, others))), -1, 0)
         staggered = ((np.abs(least - 0.5) < 0.25) & (most < 1.2)).any(1).mean()

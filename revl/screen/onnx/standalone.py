@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from pvdx.domain import Modality, Picture
 from pvdx.errors import PvdxError
+from pvdx.images.pose import without_palette
 from pvdx.images.preprocess import IMAGENET
 from pvdx.models.cascade import DecisionRule
 from pvdx.models.ood import NEAREST
@@ -43,7 +44,8 @@ class StandaloneScreen(nn.Module):
 
     @property
     def output_names(self) -> list[str]:
-        has = {"presence": self._screen.settings.second_labels, "distance": self._screen.known}
+        known, second_labels = self._screen.known, self._screen.settings.second_labels
+        has = {"presence": second_labels, "distance": known, "not_pv": known}
         return ["probabilities", *filter(has.get, has)]
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
@@ -57,9 +59,11 @@ class StandaloneScreen(nn.Module):
             "presence": output.presence.mean(0).sigmoid(),
         }
         if screen.known:
-            known = torch.from_numpy(screen.known.known)
-            means = nn.functional.normalize(output.pooled[:1, : known.shape[1]])
-            results["distance"] = 1 - (means @ known.t()).topk(min(NEAREST, len(known)))[0].mean(1)
+            known, boundary = map(torch.from_numpy, (screen.known.known, screen.known.boundary))
+            means = output.pooled[:1, : known.shape[1]]
+            similarity = nn.functional.normalize(means) @ known.t()
+            results["distance"] = 1 - similarity.topk(min(NEAREST, len(known)))[0].mean(1)
+            results["not_pv"] = (means * boundary[:-1]).sum(1) + boundary[-1]
         return tuple(results[name] for name in self.output_names)
 
     def planes(self, image: Tensor) -> Tensor:
@@ -117,6 +121,7 @@ def _facts(screen: Screen[TorchNetwork], folder: Path, modality: Modality) -> di
 
 def _compare(graph: bytes, screen: Screen[TorchNetwork], pictures: Sequence[Picture]) -> Agreement:
     session = open_session(graph)
+    pictures = [Picture(without_palette(picture), picture.modality) for picture in pictures]
     images = (np.dstack([p.pixels] * 3) if p.pixels.ndim == 2 else p.pixels for p in pictures)
     ours = np.array([session.run(["probabilities"], {_INPUT: image})[0] for image in images])
     theirs = np.array([[*found.probabilities.values()] for found in screen.decide(pictures)])

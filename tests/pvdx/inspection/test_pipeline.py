@@ -130,6 +130,21 @@ class Refuser(Classifier):
         ]
 
 
+def printed_page():
+    page = np.full((300, 320), 255, np.uint8)
+    for row in range(20, 300, 25):
+        cv2.putText(page, "lines of print, as even as busbars " * 2, (0, row), 0, 0.35, 0, 1)
+    return page
+
+
+def sheet_of_digits():
+    """In blocks, as cells lie in a module."""
+    block = np.zeros((60, 60), np.uint8)
+    for top, left in np.ndindex(5, 6):
+        cv2.putText(block, str((top + left) % 10), (4 + 9 * left, 12 + 11 * top), 0, 0.35, 255)
+    return np.tile(block, (6, 10))
+
+
 @pytest.mark.parametrize("models", [(), (Refuser(), Outliner())], ids=["no model", "models"])
 @pytest.mark.parametrize("modality", [None, "el"])
 @pytest.mark.parametrize(
@@ -139,8 +154,10 @@ class Refuser(Classifier):
         np.random.default_rng(0).integers(0, 256, (96, 96), np.uint8),
         blobs((200, 200)) // 2,
         blobs((200, 330)) // 2,
+        printed_page(),
+        sheet_of_digits(),
     ],
-    ids=["blank", "noise", "square", "oblong"],
+    ids=["blank", "noise", "square", "oblong", "page", "digits"],
 )
 def test_an_image_without_pv_is_neither_clean_nor_defective(pixels, modality, models):
     (found,) = inspector(*models).inspect([lone("a.png", png(pixels), modality)])

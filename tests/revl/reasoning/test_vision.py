@@ -66,6 +66,15 @@ def test_plain_transformers_sees_what_the_screen_sees(run, tiny_dataset):
     torch.testing.assert_close(theirs - theirs[0], ours - ours[0], atol=1e-3, rtol=0)
 
 
+def test_after_two_steps_the_first_look_is_the_screens(run, tiny_dataset):
+    reasoner = Reasoner.load(run / "model")
+    pictures = [sample.picture() for sample in tiny_dataset.samples("test")]
+    look, screen = reasoner.view_logits(pictures, 1)[:, 0], reasoner.screen.run(pictures).logits
+    ours, theirs = np.diff(look).ravel(), np.diff(screen).ravel()
+    assert np.corrcoef(ours, theirs)[0, 1] > 0.9
+    assert np.abs(ours - theirs).mean() < 0.5 * theirs.std()
+
+
 def test_the_evidence_box_turns_with_the_picture(run, tiny_dataset, monkeypatch):
     monkeypatch.setattr("pvdx.rationales.evidence.LEAST_EVIDENCE", 0)
     reasoner, pixels = (

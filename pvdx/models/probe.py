@@ -6,20 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax
-from sklearn.model_selection import GroupKFold
-
-from pvdx.models.calibration import Floats, Labels
 
 _FOLDS, _PENALTY = 5, 100
 
 
-def fit_linear(features: NDArray[np.float32], labels: Labels, classes: int) -> Floats:
+def fit_linear(
+    features: NDArray[np.float32], labels: NDArray[np.int64], classes: int
+) -> NDArray[np.float64]:
     """Logistic regression as classes x (features + 1), with the biases last."""
     mean, spread = features.mean(0), features.std(0) + 1e-3
     inputs, truth = np.c_[(features - mean) / spread, np.ones(len(labels))], np.eye(classes)[labels]
     penalties = np.r_[np.full(len(mean), _PENALTY), 0.01]
 
-    def cost(flat: Floats) -> tuple[float, Floats]:
+    def cost(flat: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
         layer = flat.reshape(classes, -1)
         log_probabilities = log_softmax(inputs @ layer.T, axis=1)
         loss = (penalties * layer**2).sum() / 2 - (truth * log_probabilities).sum()
@@ -34,9 +33,13 @@ def fit_linear(features: NDArray[np.float32], labels: Labels, classes: int) -> F
 
 
 def held_out_logits(
-    features: NDArray[np.float32], labels: Labels, groups: Sequence[str], classes: int
-) -> Floats | None:
+    features: NDArray[np.float32], labels: NDArray[np.int64], groups: Sequence[str], classes: int
+) -> NDArray[np.float64] | None:
     """Each image's logits from a classifier that saw nothing of its group. None with one group."""
+    from sklearn.model_selection import (
+        GroupKFold,  # slow to import, and inspection needs none of it
+    )
+
     if (folds := min(_FOLDS, len(set(groups)))) < 2:
         return None
     logits = np.empty((len(labels), classes))

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from pvdx.domain import Pixels
-from pvdx.images import Image
+from pvdx.images.reader import Image
 
 _GREY_BELOW, _VIVID_ABOVE = 4, 24
 """Chroma, in 8-bit levels."""

@@ -1,0 +1,37 @@
+"""The first look's output weights, fitted in closed form to the screen's logits.
+
+A short run teaches the language model to write, but it learns only roughly to read the class
+from the image's tokens. The class is still in its last hidden state, where a regression finds it.
+"""
+
+from collections.abc import Sequence
+from itertools import batched
+
+import torch
+from torch import Tensor
+
+from revl.model.policy import Policy, Row
+from revl.sft.alignment import ridge
+from revl.sft.examples import Example
+from revl.sft.features import FeatureCache
+
+_PENALTY, _AT_ONCE = 0.05, 32
+
+
+@torch.no_grad()
+def fit_readout(
+    policy: Policy, features: FeatureCache, examples: Sequence[Example], logits: Tensor
+) -> Tensor:
+    """For each class, how its letter's output weights differ from the letters' mean.
+
+    `logits` are the screen's for `examples`. Every rank calls this with the same ones.
+    """
+    parts = map(features.attach, batched(examples, _AT_ONCE))
+    states = [policy.hidden([Row(e.prompt, e.response[:1]) for e in part]) for part in parts]
+    hidden, targets = torch.cat(states).cpu().double(), logits.double()
+    targets = targets - targets.mean(1, keepdim=True)
+    # The states' mean is long and nearly the same in all of them, so it can carry the bias.
+    mean = hidden.mean(0)
+    bias = torch.outer(targets.mean(0), mean) / mean.square().sum()
+    across = hidden - torch.outer(hidden @ mean, mean) / mean.square().sum()
+    return ridge(across + mean, targets - hidden @ bias.T, _PENALTY).add(bias).float()
