@@ -14,7 +14,7 @@ from pvdx.errors import PvdxError
 from pvdx.images.pose import posed
 from pvdx.model_card import Calibration, ModelCard
 from pvdx.models.calibration import calibrated
-from pvdx.models.interfaces import Diagnosis, OnText, Prediction
+from pvdx.models.interfaces import Diagnosis, OnText, Prediction, ScreenedPicture
 from pvdx.pretrained import pretrained
 from pvdx.rationales.claims import LineCheck
 from pvdx.rationales.evidence import Evidence
@@ -128,7 +128,8 @@ class Reasoner:
                 seen[number].append(result)
         predictions = [self._prediction(results) for results in seen]
         if self.screen:
-            for number, screened in enumerate(self.screen.decide(pictures)):
+            new = {n: p for n, p in enumerate(pictures) if not isinstance(p, ScreenedPicture)}
+            for number, screened in zip(new, self.screen.decide([*new.values()]), strict=True):
                 changes = {"unjudged": screened.unjudged}
                 predictions[number] = predictions[number].model_copy(update=changes)
         return predictions

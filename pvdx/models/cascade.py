@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from pydantic import Field
 from scipy.special import softmax
 
 from pvdx.domain import Picture
@@ -27,6 +28,7 @@ from pvdx.models.interfaces import (
     OnText,
     Prediction,
     ReasoningModel,
+    ScreenedPicture,
     ScreenModel,
 )
 from pvdx.models.ood import unusable
@@ -85,6 +87,12 @@ class CascadeLimits:
         return cls(stops, clean_threshold(passing, miss_rate), weight, review_below, len(shared))
 
 
+class _Drafted(Classification):
+    """With `decide=reason`, the rationale goes on from the answer that won the vote."""
+
+    prediction: Prediction = Field(exclude=True)
+
+
 class DecisionRule:
     """Turns predictions into verdicts. The screen's card and folder come first."""
 
@@ -136,7 +144,7 @@ class DecisionRule:
         if others and final.label == clean:
             notes.append(f"The screen also sees signs of {', '.join(others)}.")
         notes += self._too_unsure(final, screened, reasoned)
-        return Classification(
+        verdict = Classification(
             label=final.label,
             other_labels=() if final.label == clean else others,
             probabilities=final.probabilities,
@@ -146,6 +154,7 @@ class DecisionRule:
             screen_label=screened.label if screened else None,
             reasoning_label=reasoned.label if reasoned else None,
         )
+        return _Drafted(**dict(verdict), prediction=final) if final.draft else verdict
 
     def _objection(self, picture: Picture, first: Prediction | None) -> str | None:
         """Why the picture cannot be judged, if it cannot."""
@@ -204,6 +213,8 @@ class Cascade:
         reasoned: dict[int, Prediction] = {}
         if self.reasoner and onward:
             chosen = [pictures[index] for index in onward]
+            if self.screen:
+                chosen = [ScreenedPicture(picture.pixels, picture.modality) for picture in chosen]
             reasoned = dict(zip(onward, self.reasoner.decide(chosen), strict=True))
         return [
             self.rule.verdict(picture, screened[index], reasoned.get(index))
@@ -218,7 +229,9 @@ class Cascade:
     ) -> list[Classification]:
         explained = list(classifications)
         wanted = {
-            index: Prediction(label=found.label, probabilities=found.probabilities)
+            index: found.prediction
+            if isinstance(found, _Drafted)
+            else Prediction(label=found.label, probabilities=found.probabilities)
             for index, found in enumerate(classifications)
             if found.label and found.reasoning_label
         }

@@ -15,6 +15,10 @@ OnText = Callable[[int, str], None]
 """Takes a picture's index and the next piece of its rationale. Raising stops the work."""
 
 
+class ScreenedPicture(Picture):
+    """One that a screen has found to be in distribution, so the next model need not ask again."""
+
+
 class Prediction(Strict):
     """One model's class for one picture, with calibrated probabilities."""
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy.special import expit, log_softmax, softmax
@@ -5,7 +7,7 @@ from scipy.special import expit, log_softmax, softmax
 from pvdx.domain import Picture
 from pvdx.models.calibration import Validation, clean_threshold, fit_temperature, review_threshold
 from pvdx.models.cascade import Cascade, CascadeLimits, fit_weight
-from pvdx.models.interfaces import Diagnosis, Prediction
+from pvdx.models.interfaces import Classification, Diagnosis, Prediction
 from revl.screen import Screen
 
 
@@ -94,6 +96,22 @@ class Contrarian:
         ]
 
 
+def test_the_rationale_goes_on_from_the_answer_that_won_the_vote(screen_model, tiny_dataset):
+    card, given = Screen.load(screen_model).card, []
+    won = Prediction(label="crack", probabilities={"clean": 0.1, "crack": 0.9}, view=3, draft="1.")
+    told = Diagnosis(label="crack", steps=(), evidence="", cause="", action="")
+    reasoner = SimpleNamespace(
+        card=card,
+        decide=lambda pictures: [won],
+        explain=lambda pictures, predictions, on_text: given.extend(predictions) or [told],
+    )
+    cascade = Cascade(None, reasoner, [screen_model])
+    pictures = [tiny_dataset.samples("test")[1].picture()]
+    (verdict,) = cascade.explain(pictures, cascade.classify(pictures))
+    assert given == [won]
+    assert verdict.model_dump().keys() == Classification.model_fields.keys()
+
+
 @pytest.mark.parametrize(("reason_all", "reasoned"), [(False, [1, 3]), (True, [0, 1, 2, 3])])
 def test_only_what_is_not_plainly_clean_reasons(screen_model, tiny_dataset, reason_all, reasoned):
     screen, streamed = Screen.load(screen_model), []
@@ -117,7 +135,7 @@ def test_only_what_is_not_plainly_clean_reasons(screen_model, tiny_dataset, reas
         (np.zeros((64, 64), np.uint8), "el", "blank"),
         (np.full((64, 64), 255, np.uint8), "el", "overexposed"),
         (np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8), "el", "unlike"),
-        (np.tile(np.arange(200, dtype=np.uint8), (90, 1)), "el", "unlike"),
+        (np.tile(np.arange(200, dtype=np.uint8), (90, 1)), "el", "even gradient"),
         (np.eye(64, dtype=np.uint8) * 99, "ir", "not trained on IR"),
     ],
 )
