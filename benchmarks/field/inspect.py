@@ -1,23 +1,15 @@
 """The whole `pvdx inspect` command, reports and all, against a bare loop over the same screen."""
 
 import json
-import subprocess
-import sys
-import time
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import psutil
-
+from benchmarks.harness import command_cost
 from pvdx import simulate
 from pvdx.data.dataset import Dataset
 from pvdx.model_card import find_model
 
-_SAMPLED_EVERY_SECONDS = 1
 _BARE = """
 import json, sys
 from pathlib import Path
@@ -33,14 +25,6 @@ for start in range(0, len(files), 64):
     for prediction in screen.decide(pictures):
         print(prediction.label)
 """
-
-
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    cpu_seconds: float
-    peak_mb: int
-    stdout: str
 
 
 def run(
@@ -64,7 +48,9 @@ def run(
                     cells / f"{number % len(originals):06d}.png"
                 )
         pool = [] if workers is None else ["--workers", str(workers)]
-        ours = _cost(["-m", "ray_jobs", "inspect", cells, "--model", screen, "--out", out, *pool])
+        ours = command_cost(
+            ["-m", "ray_jobs", "inspect", cells, "--model", screen, "--out", out, *pool]
+        )
         result: dict[str, object] = {
             "images": images,
             "images_per_second": round(images / ours.seconds, 1),
@@ -74,7 +60,7 @@ def run(
         }
         if not peer:
             return result
-        bare = _cost(["-c", _BARE, screen, cells])
+        bare = command_cost(["-c", _BARE, screen, cells])
         with (out / "findings.jsonl").open() as lines:
             labels = [json.loads(line)["label"] for line in lines]
     same = sum(a == b for a, b in zip(labels, bare.stdout.splitlines(), strict=True))
@@ -85,21 +71,3 @@ def run(
         "same_labels": same,
         "agree": same >= 0.99 * images,
     }
-
-
-def _cost(arguments: Sequence[str | Path]) -> Cost:
-    """Of the process and its children together. Shared memory is counted once."""
-    peak, cpu, start = 0, dict[int, float](), time.perf_counter()
-    with psutil.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True) as child:
-        stdout = None
-        while stdout is None:
-            with suppress(psutil.Error):
-                family = [child, *child.children(recursive=True)]
-                cpu |= {process.pid: sum(process.cpu_times()[:2]) for process in family}
-                peak = max(peak, sum(process.memory_full_info().pss for process in family))
-            with suppress(subprocess.TimeoutExpired):
-                stdout, _ = child.communicate(timeout=_SAMPLED_EVERY_SECONDS)
-    if child.returncode:
-        raise subprocess.CalledProcessError(child.returncode, arguments[:3])
-    seconds = time.perf_counter() - start
-    return Cost(round(seconds, 1), round(sum(cpu.values()), 1), peak // 2**20, stdout)

@@ -94,6 +94,7 @@ class _Flight:
             field.name: np.concatenate([getattr(one, field.name) for one in readings])
             for field in fields(Readings)
         }
+        del readings
         counts = [len(frame.quads) for frame in self._frames]
         self._starts, self._frame_of = np.cumsum([0, *counts]), np.repeat(range(len(files)), counts)
         self._places = np.concatenate([f.quads.mean(1) / f.size for f in self._frames])

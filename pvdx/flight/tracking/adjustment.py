@@ -1,7 +1,8 @@
 """Bundle adjustment on a plane: every camera's place, from GPS and from what frames share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import batched
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,7 @@ Pair = tuple[int, int]
 
 GPS_ERROR_M = 1.0
 _TIE_ERROR_M, _SCALE_ERROR = 0.06, 0.05
+_PAIRS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -39,29 +41,37 @@ def adjust(noted: Cameras, headed: NDArray[np.bool_], ties: Mapping[Pair, Comple
     count = len(noted.positions)
     if not ties:
         return noted
-    rays = np.concatenate(list(ties.values()))
-    sizes = [len(tied) for tied in ties.values()]
-    frames = np.repeat(list(ties), sizes, 0)
-    values = np.column_stack([np.ones((len(rays), 2)), rays]) * (1, -1, 1, -1)
-    rows = np.repeat(np.arange(len(rays)), 4)
-    design = sparse.csr_array(
-        (values.ravel(), (rows, np.column_stack([frames, frames + count]).ravel())),
-        (len(rays), 2 * count),
-    )
-    # The ties of two frames share their errors, so together they count as one.
-    tie_weights = 1 / (np.repeat(sizes, sizes) * _TIE_ERROR_M**2)
     scales = noted.scales * _common_error(noted, headed, ties)
     prior = np.concatenate([noted.positions, scales])
     scale_errors = np.abs(scales) * np.where(headed, _SCALE_ERROR, 10)
     prior_weights = np.concatenate([np.full(count, GPS_ERROR_M), scale_errors]) ** -2.0
-    trust, prior_trust = np.ones(len(rays)), np.ones(2 * count)
-    for _ in range(3):
-        weights = prior_weights * prior_trust
-        normal = design.conj().T @ sparse.diags_array(tie_weights * trust) @ design
-        solved = spsolve((normal + sparse.diags_array(weights)).tocsc(), weights * prior)
-        trust = 1 / (1 + np.abs(design @ solved / 0.3) ** 2)
-        prior_trust = 1 / (1 + np.abs(solved - prior) ** 2 * prior_weights / 9)
+    solved = prior
+    for round_number in range(3):
+        weights = prior_weights / (1 + np.abs(solved - prior) ** 2 * prior_weights / 9)
+        normal = sparse.diags_array(weights)
+        for design, tie_weights in _equations(ties, count):
+            trust = 1 / (1 + np.abs(design @ solved / 0.3) ** 2) if round_number else 1
+            normal = normal + design.conj().T @ sparse.diags_array(tie_weights * trust) @ design
+        solved = spsolve(normal.tocsc(), weights * prior)
     return Cameras(solved[:count], solved[count:])
+
+
+def _equations(
+    ties: Mapping[Pair, Complex], cameras: int
+) -> Iterator[tuple[sparse.csr_array, NDArray[np.float64]]]:
+    """A row and a weight for each tie. They come in parts, since a long flight has millions."""
+    for pairs in batched(ties, _PAIRS_AT_ONCE):
+        rays = np.concatenate([ties[pair] for pair in pairs])
+        sizes = [len(ties[pair]) for pair in pairs]
+        frames = np.repeat(pairs, sizes, 0)
+        values = np.column_stack([np.ones((len(rays), 2)), rays]) * (1, -1, 1, -1)
+        rows = np.repeat(np.arange(len(rays)), 4)
+        design = sparse.csr_array(
+            (values.ravel(), (rows, np.column_stack([frames, frames + cameras]).ravel())),
+            (len(rays), 2 * cameras),
+        )
+        # The ties of two frames share their errors, so together they count as one.
+        yield design, 1 / (np.repeat(sizes, sizes) * _TIE_ERROR_M**2)
 
 
 def _common_error(

@@ -126,7 +126,7 @@ class FrameLinker:
         for pair in self.matches:
             tied = self._ties(pair)
             if len(tied) >= 3 or pair not in ties:
-                ties[pair] = tied[:: -(-len(tied) // 12)]
+                ties[pair] = tied[:: -(-len(tied) // 12)].copy()
         self.cameras = adjust(self._noted, self._headed, ties)
         self._linked = groups(len(self.frames), np.array(list(ties), np.intp))
 
