@@ -46,17 +46,18 @@ from pvdx.report import Report, Score, card_scores, write_report
 from pvdx.storage import Location
 from ray_jobs.console import progress, say
 from ray_jobs.devices import model_placement
-from ray_jobs.parallel import map_on_actors, on_threads
+from ray_jobs.parallel import cores_of_a_thread, map_on_actors, on_threads
 
 # Below these, the work is done before an embedded Ray would have paid for its start.
 RAY_FROM_FILES = 2_000
 RAY_FROM_THUMBNAILS, _THUMBNAIL_BYTES = 100_000, 5_000
 RAY_FROM_BYTES = 500_000_000
 
-_METHOD = 3
+_METHOD = 4
 """Raised whenever the same files would give other findings, so that old work is not reused."""
 _BATCH_FILES, BATCH_FILES_WITH_REASONING, _BATCH_BYTES = 64, 16, 4_000_000
-_FLOWN_AT_ONCE = 20_000
+_BATCHES_FOR_THREADS = 16
+_FLOWN_AT_ONCE = 5_000
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,15 @@ class Setup:
         facts = repr((version("pvdx"), _METHOD, models, settings, choices))
         return hashlib.blake2b(facts.encode(), digest_size=6).hexdigest()
 
-    def inspector(self, gpus: float | None = None) -> Inspector:
-        place = model_placement(gpus)
+    def runs_on_threads(self, batches: int, gpus: float | None) -> bool:
+        """Other models use every core by themselves. A screen would leave all but one idle while
+        files are read, so with enough batches each core takes its own."""
+        if self.anomalies or any(card.kind != "screen" for card in self.cards.values()):
+            return False
+        return not self.cards or (batches >= _BATCHES_FOR_THREADS and not gpus)
+
+    def inspector(self, gpus: float | None = None, threads: int | None = None) -> Inspector:
+        place = model_placement(gpus) | ({"threads": threads} if threads else {})
         load = partial(
             load_model, engine=self.engine, decide=self.decide, views=self.views, **place
         )
@@ -229,10 +237,10 @@ def _fill(
             pages = map_on_actors(
                 partial(_start, setup, gpus), batches, workers, gpus, setup.reasons
             )
-        elif setup.cards or setup.anomalies:  # A model uses every core by itself.
-            pages = (start()(batch) for batch in batches)
+        elif setup.runs_on_threads(len(batches), gpus):
+            pages = on_threads(start(cores_of_a_thread()), batches)
         else:
-            pages = on_threads(start(), batches)
+            pages = (start(None)(batch) for batch in batches)
         total = finished + sum(map(len, batches))
         with progress(title) as show, closing(pages):
             show(finished, total)
@@ -254,8 +262,10 @@ def _fill(
     return reused, keys
 
 
-def _start(setup: Setup, gpus: float | None) -> Callable[[Sequence[SurveyModule]], bytes]:
-    return partial(inspect_batch, setup.inspector(gpus))
+def _start(
+    setup: Setup, gpus: float | None, threads: int | None = None
+) -> Callable[[Sequence[SurveyModule]], bytes]:
+    return partial(inspect_batch, setup.inspector(gpus, threads))
 
 
 def _is_worth_a_cluster(batches: Sequence[Sequence[SurveyModule]], setup: Setup) -> bool:

@@ -90,6 +90,11 @@ def map_on_actors[Batch, Result](
         )
 
 
+def cores_of_a_thread() -> int:
+    """How many cores each call of `on_threads` may use, so that together they use them all."""
+    return max(1, (os.cpu_count() or 1) // _THREADS)
+
+
 def on_threads[Batch, Result](
     work: Callable[[Batch], Result], batches: Iterable[Batch]
 ) -> Generator[Result, None, None]:
