@@ -24,17 +24,12 @@ from ray_jobs.train.launch import launch
 from ray_jobs.tune.job import tune
 from revl.evaluation.classifiers import EvaluationPlan
 
-# Frozen backbones run once for each image, and only slim heads learn.
-_SEG = (
-    *("model.stages=3", "model.frozen_stages=3", "model.width=32", "model.box_width=128"),
-    *("model.proposals=32", "model.rois=24", "size=320", "reuse=10", "mosaic=0", "views=1"),
-    *("steps=640", "batch_size=4", "lr=0.012"),
-)
+_SEG = ("model.width=32", "model.box_width=128", "size=320", "mosaic=0", "views=1", "steps=400")
 # Changes to each job's `cpu` recipe.
 _CHANGES = {
     # A frozen backbone is quick, and its head is calibrated on every module outside the test.
     "screen": ("trained_share=0",),
-    "rsft": ("zero3=true", "steps=120", "align_images=400"),
+    "rsft": ("zero3=true", "steps=80", "align_images=400", "val_images=200"),
     "seg": _SEG,
     "rloo": ("steps=2", "val_prompts=2", "val_images=8"),
     "ppo": ("steps=2", "prompts=4", "val_prompts=2", "val_images=40"),

@@ -14,7 +14,7 @@ cpu:
   look_weight: 10
   opening_weight: 10
   micro_tokens: 1024
-  steps: 250
+  steps: 150
   checkpoint_every: 50
   watch_images: 48
   val_images: 1000
