@@ -1,7 +1,7 @@
 PYTHON ?= python3.14
 BIN := .venv/bin
 
-.PHONY: install demo constraints test test-gpu test-nodes test-vllm lint
+.PHONY: install demo constraints test test-full-size test-gpu test-nodes test-vllm lint
 
 install: .venv/installed
 
@@ -16,6 +16,9 @@ demo: install
 
 test: install
 	$(BIN)/python -m pytest
+
+test-full-size: install
+	$(BIN)/python -m pytest -m full_size
 
 test-gpu: install
 	$(BIN)/python -m pytest -m gpu -rP tests/gpu

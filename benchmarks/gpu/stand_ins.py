@@ -93,10 +93,10 @@ def random_vlm(name: str, cache: Path) -> Path:
     return folder
 
 
-def random_dinov2(folder: Path) -> Path:
+def random_dinov2(folder: Path, full_size: bool = ON_GPU) -> Path:
     from transformers import Dinov2Config, Dinov2Model
 
-    layers = 12 if ON_GPU else 1
+    layers = 12 if full_size else 1
     config = Dinov2Config(hidden_size=384, num_attention_heads=6, num_hidden_layers=layers)
     Dinov2Model(config).save_pretrained(folder)
     return folder

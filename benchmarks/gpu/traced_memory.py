@@ -1,10 +1,9 @@
-"""The reasoning model's peak GPU memory, counted without a GPU.
+"""A recipe's peak GPU memory, counted without a GPU.
 
-The real code runs at full size on fake tensors, which have shapes but no values. ZeRO-3 does not
-run on them, so a sharded worker's share of the weights and the optimiser is worked out instead.
+The reasoning model runs at full size on fake tensors, which have shapes but no values. ZeRO-3 does
+not run on them, so a sharded worker's share of the weights and the optimiser is worked out instead.
 """
 
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,9 +14,10 @@ from unittest.mock import patch
 import numpy as np
 import torch
 from torch._subclasses import FakeTensorMode
-from torch.utils._python_dispatch import TorchDispatchMode
 from transformers import AutoModelForImageTextToText
 
+from benchmarks.gpu.image_models import training_bytes
+from benchmarks.gpu.live_bytes import LiveBytes, drop_gradients
 from benchmarks.gpu.stand_ins import BLUEPRINTS, CARDS, BuiltIn
 from benchmarks.reasoning.random_models import untrained_card
 from pvdx.domain import Picture
@@ -35,8 +35,17 @@ _TILE, _ANSWER_TOKENS = 672, 300
 
 
 def run(job: str = "rsft", recipe: str = "gpu") -> dict[str, object]:
-    """--job is rsft, rloo or ppo. A critic is the actor's network on its own number of workers."""
+    """--job is screen, seg, rsft, rloo or ppo. A critic counts as the actor's network."""
     built_in, (card, room) = BuiltIn.read(job, recipe), CARDS[recipe]
+    if job in ("screen", "seg"):
+        card, room = CARDS["gpu"]
+        peak = PROCESS + training_bytes(job, built_in.recipe)
+        (estimate,) = worker_bytes(job, built_in.recipe, built_in.layout, None).values()
+        return {
+            "card": f"{card} of {room / GIB:.1f} GiB",
+            "peak_gib": {"workers": round(peak / GIB, 1)},
+            "estimate_gib": {"workers": round(estimate / GIB, 1)},
+        }
     settings, size, layout = built_in.recipe, DEFAULT_MODELS[built_in.base_model], built_in.layout
     if (tokens := settings.micro_tokens) == "auto":
         tokens = size.tokens_that_fit(room, settings, 1, 2)
@@ -66,41 +75,13 @@ def run(job: str = "rsft", recipe: str = "gpu") -> dict[str, object]:
     }
 
 
-class LiveBytes(TorchDispatchMode):
-    """The bytes of all tensors that were made under this mode and are still alive."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.now = self._peak = 0
-        self._known: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
-
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = op(*args, **kwargs or {})
-        for tensor in result if isinstance(result, tuple | list) else [result]:
-            if torch.is_tensor(tensor) and (storage := tensor.untyped_storage()) not in self._known:
-                self._known.add(storage)
-                self._change(storage.nbytes())
-                weakref.finalize(storage, self._change, -storage.nbytes())
-        return result
-
-    def take_peak(self) -> int:
-        """Since the last call."""
-        peak, self._peak = self._peak, self.now
-        return peak
-
-    def _change(self, size: int) -> None:
-        self.now += size
-        self._peak = max(self._peak, self.now)
-
-
 def _training(policy: Policy, recipe: Any, rows: list[Row], live: LiveBytes) -> tuple[int, int]:
     """The bytes that one pass needs beyond weights and gradients, and how many weights learn."""
     # Fake modules cannot be converted. Adapters so stay in float32, as the learner wants them.
     with patch.object(torch.nn.Module, "to", lambda module, *_, **__: module):
         unfreeze(policy.network, policy.parts, recipe, 0)
     policy.tuning, weights = recipe, trainable(policy).values()
-    for weight in weights:
-        weight.register_post_accumulate_grad_hook(lambda done: setattr(done, "grad", None))
+    drop_gradients(policy)
     live.take_peak()
     before = live.now
     policy.train()(rows, 1.0).log_probs.sum().backward()

@@ -7,6 +7,7 @@ from pathlib import Path
 from zipfile import ZipFile
 
 import botocore.session
+import kubernetes_validate
 import pytest
 import ray
 import yaml
@@ -76,6 +77,20 @@ def test_every_recipe_fits_the_cluster(file, recipe):
 )
 def test_clusters_run_the_ray_that_is_installed(name):
     assert ray.__version__ in (ROOT / name).read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "section"), [("rayjob", "rayClusterSpec"), ("rayservice", "rayClusterConfig")]
+)
+def test_every_pod_meets_the_schema_of_kubernetes(name, section):
+    """KubeRay's resource definitions embed this schema, and are themselves in no package."""
+    cluster = read(f"deploy/{name}.yaml")["spec"][section]
+    for group in (cluster["headGroupSpec"], *cluster["workerGroupSpecs"]):
+        pod = {"apiVersion": "v1", "kind": "Pod", **group["template"]}
+        kubernetes_validate.validate(pod, "1.36", strict=True)
+        pod["spec"]["containers"][0]["resource"] = {}
+        with pytest.raises(kubernetes_validate.ValidationError):
+            kubernetes_validate.validate(pod, "1.36", strict=True)
 
 
 def test_the_serve_configs_and_recipes_are_valid():

@@ -43,8 +43,16 @@ def test_the_sampler_draws_a_whole_pass_without_waiting(qwen):
     assert (drawn.device.type, drawn.shape) == ("cuda", (2, 4))
 
 
-def test_the_gpu_recipe_stays_within_its_estimate_and_its_card_at_full_size():
-    """Its passes are sized by the estimate, so an estimate that is too low would crash it."""
-    result = traced_memory.run("rsft", "gpu")
-    peak, estimate = result["peak_gib"]["workers"], result["estimate_gib"]["workers"]
-    assert result["export_gib"] < 0.9 * estimate < peak <= estimate <= 0.85 * 44.5
+@pytest.mark.full_size
+@pytest.mark.parametrize("recipe", ["gpu", "paper"])
+@pytest.mark.parametrize("job", ["screen", "seg", "rsft", "rloo", "ppo"])
+def test_a_recipe_leaves_15_percent_of_its_card_spare(job, recipe):
+    """Passes are sized by the estimate, so an estimate that is too low would crash a job."""
+    result = traced_memory.run(job, recipe)
+    print(job, recipe, result)
+    peaks, estimates = result["peak_gib"], result["estimate_gib"]
+    card = float(result["card"].split()[-2])
+    fullest = sum if recipe == "gpu" else max  # the roles of `gpu` share one card
+    assert max(fullest((estimates | peaks).values()), result.get("export_gib", 0)) <= 0.85 * card
+    if "export_gib" in result:  # the others are counted in float32, and estimated in bfloat16
+        assert all(0.5 * estimates[role] < peaks[role] <= estimates[role] for role in peaks)

@@ -2,6 +2,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
+import torch
+from safetensors.torch import load_file
 
 from pvdx.errors import PvdxError
 from pvdx.model_card import ModelCard
@@ -34,10 +36,30 @@ def nothing(answer):
     return 0
 
 
-def test_answers_are_sampled_ahead_except_across_a_checkpoint(untrained, start):
-    session, history = start(untrained)
-    fit(RlooRecipe(**QUICK, lora_rank=4, scenarios=40), session)
-    assert [history[step]["staleness"] for step in (1, 2, 3, 4)] == [0, 1, 0, 1]
+@pytest.mark.parametrize(
+    "recipe",
+    [RlooRecipe(**QUICK, lora_rank=4, scenarios=40), PpoRecipe(**QUICK, critic_lr=1e-2)],
+    ids=["rloo", "ppo"],
+)
+def test_an_interrupted_run_ends_as_an_unbroken_one_does(recipe, untrained, start):
+    unbroken, expected = start(untrained, "unbroken")
+    fit(recipe, unbroken)
+    # Answers are sampled ahead, except across a checkpoint.
+    assert [expected[step]["staleness"] for step in (1, 2, 3, 4)] == [0, 1, 0, 1]
+
+    def interrupt(report):
+        if report.step == 3:
+            raise KeyboardInterrupt
+
+    broken, history = start(untrained, "broken")
+    with pytest.raises(KeyboardInterrupt):
+        fit(recipe, replace(broken, on_report=interrupt))
+    fit(recipe, broken)
+    assert list(history) == [3, 4]
+    resumed, whole = (session.out / "model" for session in (broken, unbroken))
+    assert ModelCard.read(resumed).scores == pytest.approx(ModelCard.read(whole).scores)
+    weights = (load_file((model / "model.safetensors").key) for model in (resumed, whole))
+    torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
 
 
 def test_engine_actor_and_reference_agree_on_whole_answers(reasoning_model, start):
