@@ -4,15 +4,17 @@ from dataclasses import dataclass, fields
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 from safetensors.numpy import load, save
 
-from pvdx.flight.camera import CameraPose
-from pvdx.flight.heat.measure import Readings, measure_modules
+from pvdx.flight.camera import CameraPose, Points
+from pvdx.flight.heat.measure import HEIGHT, WIDTH, Readings, measure_modules
 from pvdx.flight.outlines import quads as geometry
 from pvdx.flight.outlines.find import Outlines, find_outlines
 from pvdx.flight.tracking.features import GroundFeatures, ground_features
 from pvdx.flight.tracking.geometry import FrameGeometry
 from pvdx.images import Image
+from pvdx.images.palette import colouring
 from pvdx.images.warmth import warmth_of
 
 MIN_WIDTH_PX = 16
@@ -20,6 +22,12 @@ MIN_WIDTH_PX = 16
 
 _SMALLEST_FRAME_PX = 120
 _LOWEST_PITCH = -30
+_BRIGHT_RIM = 5
+"""Grey levels above a module's face."""
+_BLACK_HOT = (
+    "The modules' edges are brighter than their faces, so this grey frame may be black-hot, in "
+    "which faults are dark. Invert it, or export it with temperatures or in a colour palette."
+)
 _PER_MODULE = "quads", "table_edges", "fingerprints"
 
 
@@ -73,6 +81,8 @@ def measure_frame(
             f"This drone frame was taken from too far away: its modules are about {width:.0f} "
             f"pixels wide, and grading one takes {MIN_WIDTH_PX}. Fly lower, or use a longer lens."
         )
+    if image.temperatures is None and _may_be_black_hot(image, warmth, found.quads):
+        return _BLACK_HOT
     if pose is None and image.gps:
         pose = CameraPose(gps=image.gps)
     if pose and pose.pitch > _LOWEST_PITCH:
@@ -86,6 +96,14 @@ def measure_frame(
         size, pose, quads, found.table_edges()[large], fingerprints * ~readings.glint[:, None]
     )
     return MeasuredFrame(shape, readings, ground_features(warmth, found.maps.module), in_degrees)
+
+
+def _may_be_black_hot(image: Image, warmth: NDArray[np.float32], quads: Points) -> bool:
+    """A module's aluminium frame mirrors the cold sky, so in white-hot grey it is dark."""
+    crops = geometry.rectified(warmth, quads, (WIDTH, HEIGHT))
+    usual = np.median(crops - np.median(crops, (1, 2), keepdims=True), 0)
+    rim = np.r_[usual[0], usual[-1], usual[:, 0], usual[:, -1]].mean()
+    return bool(rim > _BRIGHT_RIM) and colouring(image.pixels) == "grey"
 
 
 def _expected_width(pose: CameraPose | None, side: int) -> float | None:

@@ -6,6 +6,7 @@ import pytest
 
 from model_loader import load_model
 from pvdx.domain import Picture
+from pvdx.images.pose import without_palette
 from pvdx.inspection.frames import CLASSIFIER
 from pvdx.simulate.not_pv import not_pv
 
@@ -24,11 +25,8 @@ def test_a_palette_is_taken_off(palette):
     module[12:16, 8:12] += 60
     grey = cv2.GaussianBlur(module, (0, 0), 1).astype(np.uint8)
     coloured = cv2.applyColorMap(grey, palette)[..., ::-1].copy()
-    plain, found = load_model(CLASSIFIER, "cpu").decide(
-        [Picture(p, "ir") for p in (grey, coloured)]
-    )
-    assert found.unjudged is None
-    assert found.probabilities == pytest.approx(plain.probabilities, abs=0.15)
+    assert np.abs(without_palette(Picture(coloured, "ir")) - grey.astype(int)).max() <= 3
+    assert load_model(CLASSIFIER, "cpu").decide([Picture(coloured, "ir")])[0].unjudged is None
 
 
 def test_it_refuses_drawn_pictures_without_pv_that_it_never_saw():

@@ -137,6 +137,14 @@ def test_images_of_one_module_or_cell_are_no_frames(faulty):
         assert inspect(png(pixels)).findings[0].modules_in_frame is None
 
 
+def test_a_black_hot_frame_is_not_passed_as_sound(faulty):
+    grey = np.interp(faulty.celsius, np.percentile(faulty.celsius, (0.5, 99.9)), (0, 255))
+    white_hot, black_hot = (inspect(png(shades.astype(np.uint8))) for shades in (grey, 255 - grey))
+    assert white_hot.module.severity.level == "low"
+    assert black_hot.module.severity.level == "unknown"
+    assert "black-hot" in black_hot.findings[0].unjudged
+
+
 def test_a_brick_wall_is_no_plant():
     y, x = np.mgrid[:512, :640]
     mortar = (y % 32 < 3) | ((x + y // 32 % 2 * 30) % 60 < 3)
