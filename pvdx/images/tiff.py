@@ -29,7 +29,9 @@ def main_page(data: bytes) -> MainPage:
     """The first of the largest."""
     import tifffile  # Slow to import, and most datasets have no TIFF.
 
-    with tifffile.TiffFile(io.BytesIO(data)) as tiff:
+    # A TiffFile is a reference cycle. Unless its stream is closed, it holds the whole file until
+    # the next full garbage collection, which in a large survey can be gigabytes later.
+    with io.BytesIO(data) as stream, tifffile.TiffFile(stream) as tiff:
         first = tiff.pages.first
         pages: list[Any] = [*tiff.pages[:_MOST_PAGES], *(first.pages or ())]
         pages = [page for page in pages if not (page.is_reduced or page.is_mask)] or [first]

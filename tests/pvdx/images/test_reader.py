@@ -1,6 +1,8 @@
 import contextlib
+import gc
 import io
 import struct
+import sys
 import zlib
 
 import cv2
@@ -293,3 +295,17 @@ def test_a_damaged_file_gives_pixels_or_a_message(seed, changes):
         pixels = decode_image(bytes(data), "fuzzed", max_pixels=100_000).pixels
         assert pixels.dtype == np.uint8
         assert pixels.shape[2:] in ((), (3,))
+
+
+@pytest.mark.parametrize("kind", ["TIFF", "PNG", "JPEG"])
+def test_a_decoded_file_is_let_go_without_waiting_for_the_garbage_collector(kind):
+    file = io.BytesIO()
+    PIL.Image.new("L", (64, 64), 99).save(file, kind)
+    data = bytes(bytearray(file.getvalue()))
+    gc.disable()
+    try:
+        before = sys.getrefcount(data)
+        decode_image(data, "a")
+        assert sys.getrefcount(data) == before
+    finally:
+        gc.enable()
