@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -94,10 +95,16 @@ def _train(job: str, module: ModuleType, settings: Any, session: Session) -> Non
         progress(f"train {job}") as show,
     ):
 
+        @cache  # The last step is reported again with its validation scores.
+        def announce_export() -> None:
+            say(f"{job}: calibrating and saving the model. On a CPU, this can take minutes.")
+
         def on_report(report: StepReport) -> None:
             record(report)
             track(report)
             show(report.step, report.total, report.headline)
+            if report.step == report.total:
+                announce_export()
 
         module.train(settings, replace(session, on_report=on_report))
 
