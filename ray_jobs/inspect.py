@@ -10,6 +10,7 @@ from datetime import date
 from functools import cache, partial
 from importlib.metadata import version
 from itertools import chain, islice
+from typing import Any
 
 from model_loader import (
     Decide,
@@ -94,7 +95,7 @@ class Setup:
         return not self.cards or (batches >= _BATCHES_FOR_THREADS and not gpus)
 
     def inspector(self, gpus: float | None = None, threads: int | None = None) -> Inspector:
-        place = model_placement(gpus) | ({"threads": threads} if threads else {})
+        place: dict[str, Any] = model_placement(gpus) | ({"threads": threads} if threads else {})
         load = partial(
             load_model, engine=self.engine, decide=self.decide, views=self.views, **place
         )

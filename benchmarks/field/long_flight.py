@@ -30,7 +30,7 @@ def run(
     with TemporaryDirectory() as scratch:
         flight, out = Path(scratch, "flight"), Path(scratch, "out")
         blocks = _write(flight, frames)
-        arguments = ["-m", "ray_jobs", "inspect", flight, "--out", out, "--json"]
+        arguments: list[str | Path] = ["-m", "ray_jobs", "inspect", flight, "--out", out, "--json"]
         arguments += [] if workers is None else ["--workers", str(workers)]
         if kill_after:
             with subprocess.Popen([sys.executable, *arguments]) as first:
