@@ -110,7 +110,7 @@ def fit(recipe: SftRecipe, session: Session, reasons: bool = True) -> None:
 
 def _readout(trainer: SftTrainer, screened: ScreenedSamples | None) -> Tensor | None:
     policy, codec = trainer.policy, trainer.policy.codec
-    is_tied = policy.network.config.get_text_config().tie_word_embeddings
+    is_tied = policy.head.weight is policy.network.get_input_embeddings().weight
     if not (screened and codec.settings.first_look and policy.packs) or is_tied:
         return None
     examples = [
