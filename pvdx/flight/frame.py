@@ -3,6 +3,7 @@
 from dataclasses import dataclass, fields
 from typing import Self
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load, save
@@ -15,6 +16,7 @@ from pvdx.flight.tracking.features import GroundFeatures, ground_features
 from pvdx.flight.tracking.geometry import FrameGeometry
 from pvdx.images import Image
 from pvdx.images.palette import colouring
+from pvdx.images.preprocess import grey
 from pvdx.images.warmth import warmth_of
 
 MIN_WIDTH_PX = 16
@@ -22,6 +24,7 @@ MIN_WIDTH_PX = 16
 
 _SMALLEST_FRAME_PX = 120
 _LOWEST_PITCH = -30
+_MOST_EVEN_SHARE = 0.25
 _BRIGHT_RIM = 5
 """Grey levels above a module's face."""
 _BLACK_HOT = (
@@ -71,7 +74,7 @@ def measure_frame(
         return None
     aerial = pose is not None and is_thermal and not _is_close_up(pose)
     found = find_outlines(warmth, is_thermal, _expected_width(pose, max(warmth.shape)))
-    if not _shows_modules(found, aerial, is_thermal):
+    if not _shows_modules(found, aerial, is_thermal) or (not pose and _is_graphic(image)):
         if aerial:
             return "This drone frame shows no whole modules, or shows them from too far away."
         return None
@@ -96,6 +99,14 @@ def measure_frame(
         size, pose, quads, found.table_edges()[large], fingerprints * ~readings.glint[:, None]
     )
     return MeasuredFrame(shape, readings, ground_features(warmth, found.maps.module), in_degrees)
+
+
+def _is_graphic(image: Image) -> bool:
+    """Rows of buttons on a screenshot form a lattice too. But a sensor leaves no area so even."""
+    if image.temperatures is not None:
+        return False
+    steps = cv2.morphologyEx(grey(image.pixels), cv2.MORPH_GRADIENT, np.ones((3, 3)))
+    return bool(np.mean(steps == 0) > _MOST_EVEN_SHARE)
 
 
 def _may_be_black_hot(image: Image, warmth: NDArray[np.float32], quads: Points) -> bool:

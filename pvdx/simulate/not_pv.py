@@ -25,12 +25,13 @@ def not_pv(size: tuple[int, int], modality: Modality, rng: Generator) -> Picture
     shades = rng.uniform(darkest, lightest, (400, 1)) + rng.normal(0, tint, (400, 3))
     colours = shades.clip(0, 255).tolist()
     canvas = np.full((_SIDE, _SIDE, 3), colours.pop(), np.uint8)
-    draw = (_shapes, _writing, _tiles)[rng.choice(3, p=(0.7, 0.15, 0.15))]
+    draw = (_shapes, _clouds, _writing, _tiles)[rng.choice(4, p=(0.45, 0.35, 0.1, 0.1))]
     draw(canvas, colours, rng)
 
     scene = cv2.GaussianBlur(canvas, (0, 0), 0.3 + 3 * rng.random() ** 4).astype(np.float32)
     for grains in (2, 6, 24, _SIDE):
-        noise = rng.standard_normal((grains, grains), np.float32) * rng.exponential(8)
+        strength = rng.exponential(2 if draw is _clouds else 8)
+        noise = rng.standard_normal((grains, grains), np.float32) * strength
         scene += cv2.resize(noise, (_SIDE, _SIDE), interpolation=cv2.INTER_CUBIC)[..., None]
     pixels = cv2.resize(scene, size[::-1], interpolation=cv2.INTER_AREA).clip(0, 255)
     is_coloured = rng.random() < _COLOUR_CHANCE[modality]
@@ -48,6 +49,16 @@ def _shapes(canvas: Canvas, colours: list[list[float]], rng: Generator) -> None:
         else:
             corners = centre + rng.normal(0, size / 2, (rng.integers(3, 6), 2))
             cv2.fillPoly(canvas, [corners.astype(np.int32)], colour)
+
+
+def _clouds(canvas: Canvas, colours: list[list[float]], rng: Generator) -> None:
+    """Skies, fog and scenes out of focus: smooth blends, which are often drawn out one way."""
+    rows, columns = np.exp(rng.uniform(np.log(2), np.log(12), 2)).astype(int)
+    knots = np.array(colours[: rows * columns], np.float32).reshape(rows, columns, 3)
+    blend = cv2.resize(knots, (_SIDE, _SIDE), interpolation=cv2.INTER_CUBIC).clip(0, 255)
+    tilt = cv2.getRotationMatrix2D((_SIDE / 2, _SIDE / 2), rng.normal(0, 20), 1)
+    blend = cv2.warpAffine(blend, tilt, (_SIDE, _SIDE), borderMode=cv2.BORDER_REFLECT)
+    canvas[:] = 255 * (blend / 255) ** rng.uniform(1, 2.5)
 
 
 def _writing(canvas: Canvas, colours: list[list[float]], rng: Generator) -> None:

@@ -145,6 +145,14 @@ def test_a_black_hot_frame_is_not_passed_as_sound(faulty):
     assert "black-hot" in black_hot.findings[0].unjudged
 
 
+def test_a_row_of_buttons_is_no_plant():
+    screenshot = np.full((480, 640), 120, np.uint8)
+    for row, column in np.ndindex(2, 12):
+        cv2.rectangle(screenshot, (100 + 32 * column, 200 + 52 * row, 32, 52), 170, cv2.FILLED)
+        cv2.rectangle(screenshot, (100 + 32 * column, 200 + 52 * row, 32, 52), 40, 2)
+    assert inspect(png(screenshot)).findings[0].modules_in_frame is None
+
+
 def test_a_brick_wall_is_no_plant():
     y, x = np.mgrid[:512, :640]
     mortar = (y % 32 < 3) | ((x + y // 32 % 2 * 30) % 60 < 3)
