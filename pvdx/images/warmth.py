@@ -4,9 +4,6 @@ import cv2
 import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
-from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
-from scipy.spatial import KDTree
-from scipy.spatial.distance import cdist
 
 from pvdx.domain import Pixels
 from pvdx.images.reader import Image
@@ -43,6 +40,8 @@ def palette_warmth(pixels: Pixels) -> NDArray[np.float32] | None:
     scatter = np.linalg.norm(by_brightness[1:] - by_brightness[:-1], axis=1)
     if np.percentile(scatter, 90) < 0.4 * np.percentile(chroma, 75):
         return colours[..., 0].copy()  # As in iron, brightness alone gives the order.
+    from scipy.spatial import KDTree  # Slow to import, and few palettes come this far.
+
     curve = _curve(samples)
     tree = KDTree(curve)
     if np.percentile(tree.query(samples)[0], 80) > 0.2 * np.percentile(chroma, 75):
@@ -67,6 +66,9 @@ def _plain_samples(colours: NDArray[np.float32]) -> NDArray[np.float32]:
 
 def _curve(samples: NDArray[np.float32]) -> NDArray[np.float64]:
     """256 colours along the palette, from cold to hot: the longest path through the samples."""
+    from scipy.sparse.csgraph import minimum_spanning_tree, shortest_path
+    from scipy.spatial.distance import cdist
+
     stored = np.clip(np.add(samples, (0, 128, 128)), 0, 255).astype(np.uint8)
     reduced = PIL.Image.fromarray(stored[None]).quantize(
         28, PIL.Image.Quantize.MAXCOVERAGE, kmeans=4

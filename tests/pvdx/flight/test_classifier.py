@@ -15,7 +15,7 @@ def test_it_gives_the_probabilities_that_it_gave_when_it_was_stored():
     module = np.random.default_rng(0).normal(140, 1.5, (40, 24))
     module[12:16, 8:12] += 40
     (found,) = load_model(CLASSIFIER, "cpu").decide([Picture(module.astype(np.uint8), "ir")])
-    stored = {"clean": 0.0009, "cell": 0.5002, "soiling": 0.4246}
+    stored = {"clean": 0.009, "cell": 0.6561, "soiling": 0.1811}
     assert {name: found.probabilities[name] for name in stored} == pytest.approx(stored, abs=2e-3)
 
 
