@@ -124,11 +124,14 @@ def _stand_in(home: Path, scratch: Path) -> Path:
 
 def _shut_down(spared: set[psutil.Process]) -> None:
     """Workers outlive `ray.shutdown` by a moment, and a busy one for longer."""
-    started = set(psutil.Process().children(recursive=True)) - spared
+    started, killed = set(psutil.Process().children(recursive=True)) - spared, []
     try:
         ray.shutdown()
     finally:
         for process in started:
             with suppress(psutil.NoSuchProcess):
-                process.kill()
-        psutil.wait_procs(started, timeout=1)
+                # Python's own helper lasts as long as this process, which may start Ray again.
+                if "multiprocessing.resource_tracker" not in " ".join(process.cmdline()):
+                    process.kill()
+                    killed.append(process)
+        psutil.wait_procs(killed, timeout=1)

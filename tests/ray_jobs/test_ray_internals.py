@@ -33,3 +33,17 @@ def test_the_switches_that_we_set_are_still_read():
     assert "_worker_logs_enabled" in inspect.getsource(worker.print_worker_logs)
     read = "from ray._private import ray_constants as c; c.ENABLE_RAY_CLUSTER, c.RAY_ENABLE_UV_RUN_RUNTIME_ENV"  # noqa: E501
     subprocess.run([sys.executable, "-c", read], check=True)
+
+
+def test_stopping_ray_spares_pythons_own_helper_process():
+    script = """
+from multiprocessing import resource_tracker
+from ray_jobs.cluster import _shut_down
+resource_tracker.ensure_running()
+_shut_down(set())
+resource_tracker.ensure_running()
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert "died unexpectedly" not in done.stderr
