@@ -1,7 +1,7 @@
 # A screen learns to see first, and its backbone becomes the tower, whose features are then cached.
 cpu:
   model: HuggingFaceTB/SmolVLM-256M-Instruct
-  workers: {count: 1, cpus: 2}
+  workers: {count: 1}  # one worker takes two cores, and several take one each
   screen: {square: true}
   align_images: 1000
   vision: connector

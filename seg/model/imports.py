@@ -3,6 +3,7 @@
 import importlib
 import sys
 import threading
+import warnings
 from importlib.abc import MetaPathFinder
 
 from seg.model.mmcv_internals import provide_operators
@@ -24,6 +25,8 @@ class _Hidden(MetaPathFinder):
 def import_mmdet() -> None:
     """DeepSpeed and Transformers would double the time, and the first writes to stdout."""
     provide_operators()
+    # Its docstrings have invalid escapes, of which Python warns if nothing was compiled at install.
+    warnings.filterwarnings("ignore", category=SyntaxWarning, module=r".*mmdet")
     sys.meta_path = [hidden := _Hidden(), *sys.meta_path]
     try:
         importlib.import_module("mmdet.models")

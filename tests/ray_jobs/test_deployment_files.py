@@ -21,6 +21,7 @@ from typer.main import get_command
 from ray_jobs.capacity import fits, launcher_ceiling
 from ray_jobs.cli import app
 from ray_jobs.recipe import BUILT_IN, Workers, load_recipe
+from ray_jobs.train import rsft
 from serve_apps.settings import ServeSettings
 
 ROOT = Path(__file__).parents[2]
@@ -122,3 +123,9 @@ def test_a_job_that_uploads_the_checkout_leaves_out_environments_and_runs(tmp_pa
     assert {"serve_apps/api/web/index.html", "pvdx/runs/session.py"} < {*ZipFile(upload).namelist()}
     assert not any(name.endswith("/weights") for name in ZipFile(upload).namelist())
     assert upload.stat().st_size < 20_000_000
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_rsft_on_a_cpu_fills_two_cores_with_one_worker_or_two(count):
+    workers = load_recipe(rsft.Recipe, "rsft", "cpu", [f"workers.count={count}"]).workers
+    assert workers.count * workers.cpus == 2
