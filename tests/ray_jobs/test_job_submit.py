@@ -73,6 +73,8 @@ def head(s3, tmp_path, request):
         "XDG_CACHE_HOME": os.environ.get("XDG_CACHE_HOME", str(Path.home() / ".cache")),
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        # On a busy machine, Serve's proxy needs longer to start than Serve waits by default.
+        "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "60",
         "AWS_EC2_METADATA_DISABLED": "true",
         # With an endpoint, pyarrow does not ask AWS for the bucket's region.
         "AWS_ENDPOINT_URL": s3.meta.client.meta.endpoint_url,
