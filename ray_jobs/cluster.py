@@ -11,6 +11,7 @@ import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from multiprocessing import resource_tracker
 from pathlib import Path
 
 import psutil
@@ -89,6 +90,8 @@ def default_recipe() -> str:
 
 @contextmanager
 def _embedded(dashboard: bool) -> Iterator[None]:
+    # Python's own helper outlasts Ray, which may be started again, so it must not count as Ray's.
+    resource_tracker.ensure_running()
     home, ours_before = Path.home(), set(psutil.Process().children(recursive=True))
     os.environ.update(_EMBEDDED | worker_environment())
     os.environ.setdefault("XDG_CACHE_HOME", str(home / ".cache"))
@@ -124,14 +127,11 @@ def _stand_in(home: Path, scratch: Path) -> Path:
 
 def _shut_down(spared: set[psutil.Process]) -> None:
     """Workers outlive `ray.shutdown` by a moment, and a busy one for longer."""
-    started, killed = set(psutil.Process().children(recursive=True)) - spared, []
+    started = set(psutil.Process().children(recursive=True)) - spared
     try:
         ray.shutdown()
     finally:
         for process in started:
             with suppress(psutil.NoSuchProcess):
-                # Python's own helper lasts as long as this process, which may start Ray again.
-                if "multiprocessing.resource_tracker" not in " ".join(process.cmdline()):
-                    process.kill()
-                    killed.append(process)
-        psutil.wait_procs(killed, timeout=1)
+                process.kill()
+        psutil.wait_procs(started, timeout=1)

@@ -38,9 +38,9 @@ def test_the_switches_that_we_set_are_still_read():
 def test_stopping_ray_spares_pythons_own_helper_process():
     script = """
 from multiprocessing import resource_tracker
-from ray_jobs.cluster import _shut_down
-resource_tracker.ensure_running()
-_shut_down(set())
+from ray_jobs.cluster import _embedded
+with _embedded(dashboard=False):
+    resource_tracker.ensure_running()
 resource_tracker.ensure_running()
 """
     done = subprocess.run(
