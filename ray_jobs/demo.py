@@ -27,8 +27,7 @@ from revl.evaluation.classifiers import EvaluationPlan
 _SEG = ("model.width=32", "model.box_width=128", "size=320", "mosaic=0", "views=1", "steps=400")
 # Changes to each job's `cpu` recipe.
 _CHANGES = {
-    # A frozen backbone is quick, and its head is calibrated on every module outside the test.
-    "screen": ("trained_share=0",),
+    "screen": (),
     "rsft": ("zero3=true", "steps=80", "align_images=400", "val_images=200"),
     "seg": _SEG,
     "rloo": ("steps=2", "val_prompts=2", "val_images=8"),

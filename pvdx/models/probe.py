@@ -1,13 +1,11 @@
-"""A linear classifier on a frozen backbone. It is cheap enough to be cross-validated."""
-
-from collections.abc import Sequence
+"""A linear classifier on a backbone's features."""
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
-_FOLDS, _PENALTY = 5, 100
+_PENALTY = 100
 
 
 def fit_linear(
@@ -30,20 +28,3 @@ def fit_linear(
     layer = layer.reshape(classes, -1)
     weights = layer[:, :-1] / spread
     return np.c_[weights, layer[:, -1] - weights @ mean]
-
-
-def held_out_logits(
-    features: NDArray[np.float32], labels: NDArray[np.int64], groups: Sequence[str], classes: int
-) -> NDArray[np.float64] | None:
-    """Each image's logits from a classifier that saw nothing of its group. None with one group."""
-    from sklearn.model_selection import (
-        GroupKFold,  # slow to import, and inspection needs none of it
-    )
-
-    if (folds := min(_FOLDS, len(set(groups)))) < 2:
-        return None
-    logits = np.empty((len(labels), classes))
-    for seen, unseen in GroupKFold(folds).split(features, groups=groups):
-        layer = fit_linear(features[seen], labels[seen], classes)
-        logits[unseen] = features[unseen] @ layer[:, :-1].T + layer[:, -1]
-    return logits

@@ -1,9 +1,9 @@
-# A screen learns to see first, and its backbone becomes the tower, whose features are then cached.
+# A screen learns to see first, and becomes the tower, whose features are then cached.
 cpu:
   model: HuggingFaceTB/SmolVLM-256M-Instruct
   workers: {count: 1}  # one worker takes two cores, and several take one each
   screen: {square: true}
-  align_images: 1000
+  align_images: 600
   vision: connector
   lora_rank: 16
   augmentations: 0

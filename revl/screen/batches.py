@@ -53,27 +53,49 @@ class ScreenBatches(torch.utils.data.Dataset[ScreenExample]):
     without_pv: bool = False
     """Add drawn pictures without PV, so that fine-tuning keeps their features apart."""
 
+    shortest_epoch: int = 0
+    """In images. A smaller training set is repeated to fill it."""
+
     @cached_property
-    def order(self) -> NDArray[np.int64]:
-        balance, seed = self.recipe.balance, self.recipe.seed
-        epochs = range(self.recipe.epochs)
-        return np.concatenate([epoch_order(self.samples, balance, seed, n) for n in epochs])
+    def _order(self) -> NDArray[np.int64]:
+        """Epochs x positions."""
+        recipe = self.recipe
+        orders = (
+            epoch_order(self.samples, recipe.balance, recipe.seed, n) for n in range(recipe.epochs)
+        )
+        return np.array([np.resize(each, max(len(each), self.shortest_epoch)) for each in orders])
 
     def __len__(self) -> int:
-        return -(-len(self.order) // self.recipe.batch_size)
+        return -(-self._order.size // self.recipe.batch_size)
+
+    def positions(self, step: int) -> range:
+        """This worker's, in the run of all epochs."""
+        size = self.recipe.batch_size
+        return range(step * size + self.rank, (step + 1) * size, self.world_size)
+
+    def index(self, position: int) -> int:
+        return int(self._order.flat[position % self._order.size])
+
+    def epoch(self, position: int) -> int:
+        return position // self._order.shape[1]
 
     def __getitem__(self, step: int) -> ScreenExample:
-        size = self.recipe.batch_size
-        positions = range(step * size + self.rank, (step + 1) * size, self.world_size)
-        examples = [self._example(position) for position in positions]
+        positions, seed = self.positions(step), self.recipe.seed
+        examples = [
+            self._example(self.index(n), np.random.default_rng([seed, n])) for n in positions
+        ]
         if self.without_pv:
             examples += (self._not_pv(n) for n in positions if n % _ONE_WITHOUT_PV_IN == 0)
         batch: ScreenExample = torch.utils.data.default_collate(examples)
         return batch
 
-    def _example(self, position: int) -> ScreenExample:
-        sample = self.samples[self.order[position % len(self.order)]]
-        rng, names = np.random.default_rng([self.recipe.seed, position]), self.taxonomy.names
+    def version(self, index: int, number: int) -> ScreenExample:
+        """Version 0 is the image as it is, and each other is altered in a way of its own."""
+        rng = np.random.default_rng([self.recipe.seed, index, number])
+        return self._example(index, rng if number else None)
+
+    def _example(self, index: int, rng: np.random.Generator | None) -> ScreenExample:
+        sample, names = self.samples[index], self.taxonomy.names
         original, size = sample.picture(), (self.settings.height, self.settings.width)
         pose, posed = self.settings.pose(original)
         pixels = resize(posed.pixels, *size)
@@ -81,11 +103,11 @@ class ScreenBatches(torch.utils.data.Dataset[ScreenExample]):
             label: resize(pose.apply(mask), *size)
             for label, mask in _annotated(sample, original).items()
         }
-        change = Augmentation.draw(rng, self.taxonomy[sample.label].flips, self.recipe.method)
-        labels = sample.labels
+        labels, flips = sample.labels, self.taxonomy[sample.label].flips
+        change = Augmentation.draw(rng, flips, self.recipe.method) if rng else Augmentation()
         if self.recipe.method == "paper":
             pixels, masks = change.image(pixels), {k: change.moved(m) for k, m in masks.items()}
-        else:
+        elif rng:
             if drawn := self._drawn_class(sample, original, rng):
                 (pixels, mask), labels = with_crack(pixels, rng), (drawn,)
                 masks = {drawn: mask.astype(np.uint8) * 255}
@@ -106,7 +128,7 @@ class ScreenBatches(torch.utils.data.Dataset[ScreenExample]):
         return ScreenExample(planes, names.index(labels[0]), present, places)
 
     def _not_pv(self, position: int) -> ScreenExample:
-        like = self.samples[self.order[position % len(self.order)]].picture()
+        like = self.samples[self.index(position)].picture()
         rng = np.random.default_rng([self.recipe.seed, position, 1])
         _, drawn = self.settings.pose(not_pv(like.pixels.shape[:2], like.modality, rng))
         absent = np.zeros(len(self.taxonomy.names), np.float32)

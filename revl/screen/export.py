@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from safetensors.torch import save_file
 
@@ -12,45 +11,45 @@ from pvdx.data.dataset import Dataset, Sample
 from pvdx.domain import Picture
 from pvdx.models.calibration import Labels, calibrate
 from pvdx.models.ood import NOT_PV_IMAGES, KnownFeatures
-from pvdx.models.probe import fit_linear, held_out_logits
 from pvdx.simulate.not_pv import not_pv
 from revl.screen.model import Screen, ScreenArrays
 from revl.screen.recipe import ScreenRecipe
 from revl.screen.settings import WEIGHTS
 from revl.screen.sizing import is_transformer
 
-_AT_ONCE, _KNOWN_IMAGES, _PROBED_IMAGES = 64, 512, 20_000
+_AT_ONCE, _KNOWN_IMAGES, _CALIBRATED_IMAGES = 64, 512, 20_000
 _COARSE_BELOW_PX = 128
 # A margin over the known images' own distances, and the least limit. Cells from another camera lie
 # up to 0.3 from a transformer's known features. A CNN's features all point more nearly one way.
 _OOD_LIMITS = {"transformer": (1.5, 0.3), "cnn": (1.25, 0.1)}
 
 
-def export_screen(screen: Screen, dataset: Dataset, recipe: ScreenRecipe, folder: Path) -> None:
+def export_screen(
+    screen: Screen,
+    dataset: Dataset,
+    recipe: ScreenRecipe,
+    folder: Path,
+    crossed: tuple[NDArray[np.float32], NDArray[np.float32]] | None = None,
+) -> None:
+    """`crossed` holds every training image's cross-validated logits, and its mean features."""
     network, card = screen.network, screen.card
     if recipe.float16:  # so that it is calibrated as it will be stored
         network.half().float()
-    is_probe = not any(w.requires_grad for w in network.get_submodule("backbone").parameters())
-    training = spread_over(dataset.samples("train"), _PROBED_IMAGES if is_probe else _KNOWN_IMAGES)
-    held_out = spread_over(dataset.samples("val"), _PROBED_IMAGES)
-    samples = [*training, *held_out]
-    outputs = run_on(screen, samples)
-    logits: NDArray[np.floating] = outputs.logits[len(training) :]
-    if is_probe:
-        labels, classes = label_numbers(screen, samples), len(card.taxonomy.names)
-        layer = fit_linear(outputs.pooled[: len(training)], labels[: len(training)], classes)
-        weights = {"weight": torch.tensor(layer[:, :-1]), "bias": torch.tensor(layer[:, -1])}
-        network.get_submodule("head.classifier").load_state_dict(weights)
-        logits = outputs.pooled[len(training) :] @ layer[:, :-1].T + layer[:, -1]
-        # Calibrating on every group that is not in the test, no single odd fold can mislead it.
-        crossed = held_out_logits(outputs.pooled, labels, [s.group for s in samples], classes)
-        if crossed is not None:
-            held_out, logits = samples, crossed
+    training = dataset.samples("train")
+    validation = spread_over(dataset.samples("val"), _CALIBRATED_IMAGES)
+    samples = [*(training if crossed else spread_over(training, _KNOWN_IMAGES)), *validation]
+    results = [crossed] if crossed else []
+    if unseen := validation if crossed else samples:
+        outputs = run_on(screen, unseen)
+        results.append((outputs.logits, outputs.means))
+    logits, means = map(np.concatenate, zip(*results, strict=True))
+    first_held_out = 0 if crossed else len(samples) - len(validation)
+    held_out, logits = samples[first_held_out:], logits[first_held_out:]
 
     limits = _OOD_LIMITS["transformer" if is_transformer(network) else "cnn"]
     others = screen.run(_drawn_like(samples)).means
     groups, is_coarse = [s.group for s in samples], screen.settings.height < _COARSE_BELOW_PX
-    KnownFeatures.fit(outputs.means, groups, others, *limits, is_coarse).write(folder)
+    KnownFeatures.fit(means, groups, others, *limits, is_coarse).write(folder)
     state = {name: weight.contiguous() for name, weight in network.state_dict().items()}
     if recipe.float16:
         state = {name: w.half() if w.is_floating_point() else w for name, w in state.items()}
@@ -65,7 +64,7 @@ def _drawn_like(samples: Sequence[Sample]) -> list[Picture]:
     return [not_pv(picture.pixels.shape[:2], picture.modality, rng) for picture in pictures]
 
 
-def spread_over(samples: Sequence[Sample], most: int) -> Sequence[Sample]:
+def spread_over[T](samples: Sequence[T], most: int) -> Sequence[T]:
     return samples[:: max(1, -(-len(samples) // most))]
 
 

@@ -7,7 +7,7 @@ A drawn crack can fall on any module, and its place is known.
 from torch import Tensor
 from torch.nn import functional as F
 
-from revl.screen.network import ScreenOutput
+from revl.screen.heads import ScreenOutput
 
 NO_CLASS = -1
 

@@ -28,12 +28,7 @@ class ScreenArrays(NamedTuple):
     logits: NDArray[np.float32]
     presence: NDArray[np.float32]
     evidence: NDArray[np.float32]
-    pooled: NDArray[np.float32]
-
-    @property
-    def means(self) -> NDArray[np.float32]:
-        """What the picture shows as a whole, which the out-of-distribution test compares."""
-        return self.pooled[:, : self.pooled.shape[1] // 2]
+    means: NDArray[np.float32]
 
 
 class Network(Protocol):
@@ -97,8 +92,8 @@ class Screen[N: Network]:
     def _forward(self, inputs: NDArray[np.float32]) -> ScreenArrays:
         axes = self.settings.flip_axes
         views = [inputs, np.flip(inputs, tuple(axes))] if axes else [inputs]
-        logits, presence, evidence, pooled = (
+        logits, presence, evidence, means = (
             output.reshape(len(views), len(inputs), *output.shape[1:])
             for output in self.network.infer(np.concatenate(views))
         )
-        return ScreenArrays(logits.mean(0), presence.mean(0), evidence[0], pooled[0])
+        return ScreenArrays(logits.mean(0), presence.mean(0), evidence[0], means[0])

@@ -1,7 +1,7 @@
 """The screen's network: a backbone, and heads for the class and for where its evidence lies."""
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import timm
@@ -14,42 +14,8 @@ from torch import Tensor, nn
 from pvdx.errors import PvdxError
 from pvdx.model_card import ModelCard
 from revl.screen.backbones import make_backbone
+from revl.screen.heads import AttentionHead, LinearHead, ScreenOutput
 from revl.screen.settings import WEIGHTS, ScreenSettings
-
-_RARE = -4.0
-
-
-class ScreenOutput(NamedTuple):
-    logits: Tensor
-    """Of the most severe class in each image."""
-    presence: Tensor
-    """A logit for each class on its own, which can name second defects."""
-    evidence: Tensor
-    """A logit for each class at each place: batch x classes x rows x columns."""
-    pooled: Tensor
-    """The mean and then the maximum of each feature."""
-
-
-class ScreenHead(nn.Module):
-    def __init__(self, channels: int, classes: int) -> None:
-        super().__init__()
-        self.classifier = nn.Linear(2 * channels, classes)
-        self.presence = nn.Linear(2 * channels, classes)
-        self.evidence = nn.Conv2d(channels, classes, 1)
-        with torch.no_grad():
-            for layer in (self.classifier, self.presence, self.evidence):
-                layer.weight.mul_(0.1)
-            self.evidence.get_parameter("bias").fill_(_RARE)
-
-    def forward(self, features: Tensor) -> ScreenOutput:
-        pooled = pool(features)
-        outputs = self.classifier(pooled), self.presence(pooled), self.evidence(features), pooled
-        return ScreenOutput(*(output.float() for output in outputs))
-
-
-def pool(features: Tensor) -> Tensor:
-    """The maximum keeps a hairline defect that the mean alone would dilute."""
-    return torch.cat([features.mean((2, 3)), features.amax((2, 3))], 1)
 
 
 class TorchNetwork(nn.Module):
@@ -73,8 +39,10 @@ class ScreenNetwork(TorchNetwork):
         super().__init__()
         self.backbone = make_backbone(settings, pretrained).eval()
         with torch.no_grad():
-            channels = self.backbone(torch.zeros(1, 3, settings.height, settings.width)).shape[1]
-        self.head = ScreenHead(channels, classes)
+            blank = torch.zeros(1, 3, settings.height, settings.width)
+            self.channels = self.backbone(blank).shape[1]
+        kind = AttentionHead if settings.head == "attention" else LinearHead
+        self.head: AttentionHead | LinearHead = kind(self.channels, classes)
 
     def forward(self, planes: Tensor) -> ScreenOutput:
         return self.head(self.backbone(planes))

@@ -33,6 +33,10 @@ class ScreenRecipe(Checkpointing):
     """The share of clean EL cells that are shown with a simulated crack, and labelled so."""
     method: Method = "default"
     epochs: int = Field(10, ge=1)
+    augmentations: int = Field(1, ge=0)
+    """Altered versions of each image that a frozen backbone sees, beside the image itself."""
+    cache_gb: float = Field(3, ge=0)
+    """For each worker's cache of a frozen backbone's features."""
     steps: int | None = Field(None, ge=1)
     batch_size: int = Field(32, ge=2)
     lr: float | None = Field(None, gt=0)

@@ -29,7 +29,7 @@ class ScreenSettings(Strict):
     """Without a CNN's last stage, or without the last third of a transformer's layers."""
     flips: tuple[Flip, ...] = ()
     """If any, the logits are averaged with those of the image flipped in these ways at once."""
-    head: Literal["timm", "evidence"] = "timm"
+    head: Literal["timm", "linear", "attention"] = "timm"
     """Version 0.1 used timm's own head, which draws no evidence map."""
     pose_flips: tuple[Flip, ...] | None = None
     """The flips of the standard pose. With None, as in version 0.1, a picture is not turned."""

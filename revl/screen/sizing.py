@@ -19,8 +19,8 @@ from revl.screen.settings import ScreenSettings
 _LOOKED_AT = 128
 _SIZE, _SIZE_FOR_SMALL_MARKS, _SMALL_MARK = 252, 420, 0.1
 _MIRRORED_BELOW_PX = 128
-_FEW_IMAGES, _MANY_IMAGES, _LAST_LAYERS = 400, 5000, 0.42
-_TRANSFORMER_LR, _CNN_LR, _HEAD_LR = 1e-4, 3e-3, 1e-3
+_MANY_IMAGES = 5000
+_TRANSFORMER_LR, _CNN_LR, _HEAD_LR = 1e-4, 3e-3, 2e-3
 _FIRST_LAYER_SHARE = 0.2
 """Of a transformer's learning rate. Its early layers are general, and need little change."""
 
@@ -58,7 +58,7 @@ def fit_settings(
         preprocessing=Preprocessing(clahe=recipe.clahe, exposure=True),
         shallow=recipe.shallow,
         flips=taxonomy.flips if mirror else (),
-        head="evidence",
+        head="attention",
         pose_flips=taxonomy.flips,
         second_labels=any(len(sample.labels) > 1 for sample in training),
     )
@@ -68,8 +68,7 @@ def freeze(network: ScreenNetwork, recipe: ScreenRecipe, images: int) -> None:
     """Fine-tuning a transformer on few images spoils features that serve better as they are."""
     share = recipe.trained_share
     if share is None:
-        by_size = 0 if images < _FEW_IMAGES else _LAST_LAYERS if images < _MANY_IMAGES else 1
-        share = by_size if is_transformer(network) and not recipe.frozen else 1
+        share = not is_transformer(network) or bool(recipe.frozen) or images >= _MANY_IMAGES
     for weight, depth in _depths(network).items():
         weight.requires_grad_(depth > 1 - share)
     layers = dict(network.get_submodule("backbone.model").named_children())
@@ -82,10 +81,12 @@ def freeze(network: ScreenNetwork, recipe: ScreenRecipe, images: int) -> None:
         layers[name].requires_grad_(False)
 
 
-def make_optimiser(network: ScreenNetwork, recipe: ScreenRecipe) -> torch.optim.Optimizer:
+def make_optimiser(
+    network: ScreenNetwork, heads: nn.Module, recipe: ScreenRecipe
+) -> torch.optim.Optimizer:
     decays_by_depth = is_transformer(network)
     lr = recipe.lr or (_TRANSFORMER_LR if decays_by_depth else _CNN_LR)
-    alike = {(max(lr, _HEAD_LR), recipe.weight_decay): list(network.head.parameters())}
+    alike = {(max(lr, _HEAD_LR), recipe.weight_decay): list(heads.parameters())}
     for weight, depth in _depths(network).items():
         if weight.requires_grad:
             share = _FIRST_LAYER_SHARE ** round(1 - depth, 1) if decays_by_depth else 1

@@ -1,7 +1,6 @@
 """Training the screen on a pretrained backbone."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
 
 import numpy as np
 import torch
@@ -15,19 +14,22 @@ from pvdx.runs.session import Session
 from revl.screen.backbones import read_architecture
 from revl.screen.batches import ScreenBatches
 from revl.screen.export import export_screen, label_numbers, run_on, spread_over
+from revl.screen.frozen import FoldHeads, FrozenFeatures
+from revl.screen.heads import AttentionHead, LinearHead
 from revl.screen.loss import screen_loss
 from revl.screen.model import Screen
 from revl.screen.network import ScreenNetwork
 from revl.screen.recipe import DEFAULT_BACKBONE, ScreenRecipe
 from revl.screen.settings import ScreenSettings
-from revl.screen.sizing import fit_settings, freeze, make_optimiser
+from revl.screen.sizing import fit_settings, freeze, is_transformer, make_optimiser
 from train_core.learner import PlainLearner
 from train_core.loop import Metrics, RankState, Validated, run_training
 from train_core.precision import mixed_precision
 from train_core.schedule import cosine_schedule
 
 _WARMUP, _MAX_GRAD_NORM = 0.1, 2.0
-_WATCHED_IMAGES, _CACHED_IMAGES = 1024, 400
+_WATCHED_IMAGES, _STANDARDISING_IMAGES = 1024, 32
+_SHORTEST_FROZEN_EPOCH = 480
 
 
 def train_screen(recipe: ScreenRecipe, session: Session) -> None:
@@ -43,42 +45,46 @@ def train_screen(recipe: ScreenRecipe, session: Session) -> None:
     base_model, settings, network = _starting_point(recipe, session, training)
     freeze(network, recipe, len(training))
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    is_probe = not any(weight.requires_grad for weight in network.backbone.parameters())
-    if is_probe:
+    is_frozen = not any(weight.requires_grad for weight in network.backbone.parameters())
+    if is_frozen:
         settings = settings.model_copy(update={"flips": ()})
     card = session.card("screen", base_model, settings=settings.model_dump(mode="json"))
-    screen, share = Screen(network, card), (session.rank, session.world_size)
-    without_pv = recipe.method == "default" and not is_probe
-    batches = ScreenBatches(training, card.taxonomy, settings, recipe, *share, without_pv)
+    screen = Screen(network, card)
+    batches = ScreenBatches(
+        training,
+        card.taxonomy,
+        settings,
+        recipe,
+        session.rank,
+        session.world_size,
+        without_pv=recipe.method == "default" and not is_frozen,
+        shortest_epoch=_SHORTEST_FROZEN_EPOCH * is_frozen,
+    )
     total = min(len(batches), recipe.steps or len(batches))
-    optimisers = [make_optimiser(network, recipe)]
-    learner = PlainLearner(network.head if is_probe else network, optimisers, _MAX_GRAD_NORM)
+    features = FrozenFeatures(network.backbone, batches, device)
+    if isinstance(network.head, AttentionHead) and not network.head.centre.any():
+        some = spread_over(range(len(training)), _STANDARDISING_IMAGES)
+        network.head.standardise(features.of([(index, 0) for index in some])[0])
+    folds = FoldHeads(network.head, column(training, "group")) if is_frozen else None
+    optimiser = make_optimiser(network, folds or network.head, recipe)
+    learner = PlainLearner(folds or network, [optimiser], _MAX_GRAD_NORM)
 
-    def on_device(batch: Sequence[Tensor]) -> list[Tensor]:
-        planes, *truth = (part.to(device) for part in batch)
-        return [planes.contiguous(memory_format=torch.channels_last), *truth]
+    def frozen_losses(steps: range) -> Iterator[Tensor]:
+        return (learner(*features.batch(step)) for step in steps)
 
-    @cache
-    @torch.no_grad()
-    def cached(step: int) -> list[Tensor]:
-        planes, *truth = on_device(batches[step])  # type: ignore[arg-type]
-        with mixed_precision(device):
-            return [network.backbone(planes), *truth]
-
-    def learn(done: int) -> Iterator[Metrics]:
-        steps = range(done, total)
-        if is_probe:  # a frozen backbone sees a few batches once, and the heads learn from those
-            count = -(-min(_CACHED_IMAGES, 2 * len(training)) // recipe.batch_size)
-            loader = (cached(step % count) for step in steps)
-        else:
-            loaded = DataLoader(batches, None, sampler=steps, num_workers=recipe.loaders)
-            loader = (on_device(batch) for batch in loaded)
-        for step, (inputs, *truth) in zip(steps, loader, strict=True):
-            network.train(not is_probe)
+    def fine_tuning_losses(steps: range) -> Iterator[Tensor]:
+        loader = DataLoader(batches, None, sampler=steps, num_workers=recipe.loaders)
+        for step, batch in zip(steps, loader, strict=True):
+            planes, *truth = (part.to(device) for part in batch)
+            network.train()
             torch.manual_seed(recipe.seed + step)  # for backbones with dropout
             with mixed_precision(device):
-                output = learner(inputs)
-            loss = screen_loss(output, *truth)
+                output = learner(planes.contiguous(memory_format=torch.channels_last))
+            yield screen_loss(output, *truth)
+
+    def learn(done: int) -> Iterator[Metrics]:
+        losses = (frozen_losses if is_frozen else fine_tuning_losses)(range(done, total))
+        for step, loss in enumerate(losses, done):
             learner.backward(loss / session.world_size)
             learner.step(cosine_schedule(step, total, _WARMUP))
             yield {"loss": loss.item()}
@@ -86,13 +92,14 @@ def train_screen(recipe: ScreenRecipe, session: Session) -> None:
     watched = spread_over(dataset.samples("val"), _WATCHED_IMAGES)
 
     def validate() -> Validated | None:
-        """A probe's classifier is fitted at the end, so there is nothing to choose before."""
-        return _validated(screen, watched) if watched and not is_probe else None
+        """With a frozen backbone, this would take longer than the steps between checkpoints."""
+        return _validated(screen, watched) if watched and not is_frozen else None
 
     run_training(session, recipe, total, learn, validate, RankState(learner, session))
     if session.rank == 0:
+        crossed = folds.held_out(features) if folds and folds.copies else None
         with session.exporting() as folder:
-            export_screen(screen, dataset, recipe, folder)
+            export_screen(screen, dataset, recipe, folder, crossed)
 
 
 def _validated(screen: Screen, samples: Sequence[Sample]) -> Validated:
@@ -111,7 +118,11 @@ def _starting_point(
         name = recipe.backbone or DEFAULT_BACKBONE
         folder = pretrained(name)
         settings = fit_settings(*read_architecture(folder), recipe, taxonomy, training)
-        return name, settings, ScreenNetwork(settings, len(taxonomy.names), folder)
+        network = ScreenNetwork(settings, len(taxonomy.names), folder)
+        if not is_transformer(network) and recipe.trained_share != 0:
+            settings = settings.model_copy(update={"head": "linear"})
+            network.head = LinearHead(network.channels, len(taxonomy.names))
+        return name, settings, network
 
     with session.start_from.reading() as folder:
         earlier = Screen.load(folder)
@@ -122,8 +133,11 @@ def _starting_point(
             f"backbone={recipe.backbone}. Leave out one of the two."
         )
     settings = fit_settings(kept.architecture, kept.config, recipe, taxonomy, training)
-    same = ("shallow", "height", "width", "preprocessing")
-    settings = settings.model_copy(update={field: getattr(kept, field) for field in same})
+    same = kept.model_dump(include={"shallow", "height", "width"})
+    head = "linear" if kept.head == "timm" else kept.head
+    settings = settings.model_copy(
+        update=same | {"preprocessing": kept.preprocessing, "head": head}
+    )
     network = ScreenNetwork(settings, len(taxonomy.names))
     weights = earlier.network.state_dict()
     if kept.head == "timm":

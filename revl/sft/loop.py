@@ -20,11 +20,12 @@ from revl.sft.features import FeatureCache
 from revl.sft.readout import fit_readout
 from revl.sft.recipe import SftRecipe
 from revl.sft.start import starting_point
-from revl.sft.vision import ScreenedSamples
 from train_core.device import upload
 from train_core.loop import Metrics, RankState, Validated, run_training
 from train_core.ranks import summed
 from train_core.schedule import cosine_schedule
+
+_FEWEST_FOR_READOUT = 64
 
 
 def rsft_loss(log_probs: Tensor, weights: Tensor, total_weight: float) -> Tensor:
@@ -84,7 +85,7 @@ def fit(recipe: SftRecipe, session: Session, reasons: bool = True) -> None:
         layers = None if session.start_from else recipe.tower_layers
         policy = Policy.for_training(folder, card, recipe, session.device, recipe.seed, layers)
         examples = Examples(session.dataset, policy.codec, recipe, start.screen)
-        aligns = recipe.vision != "frozen" and not (session.start_from or start.screened)
+        aligns = recipe.vision != "frozen" and not (session.start_from or start.screen_is_tower)
         trainer = SftTrainer(policy, recipe, examples.first(recipe.align_images * aligns))
         steps, watched = examples.steps, _watched(policy, recipe, session)
 
@@ -104,20 +105,19 @@ def fit(recipe: SftRecipe, session: Session, reasons: bool = True) -> None:
 
         run_training(session, recipe, steps, learn, validate, RankState(trainer.learner, session))
         voters = recipe.vote_images if recipe.method == "default" else 0
-        parts = AddedParts(start.screen_folder, _readout(trainer, start.screened))
+        readout = _readout(trainer, examples) if start.screen_is_tower else None
+        parts = AddedParts(start.screen_folder, readout)
         export(policy, trainer.learner, session, card, recipe.val_images, voters, parts)
 
 
-def _readout(trainer: SftTrainer, screened: ScreenedSamples | None) -> Tensor | None:
-    policy, codec = trainer.policy, trainer.policy.codec
+def _readout(trainer: SftTrainer, examples: Examples) -> Tensor | None:
+    policy = trainer.policy
     is_tied = policy.head.weight is policy.network.get_input_embeddings().weight
-    if not (screened and codec.settings.first_look and policy.packs) or is_tied:
+    is_possible = policy.codec.settings.first_look and policy.packs and not is_tied
+    if not is_possible or trainer.recipe.vision == "unfrozen":
         return None
-    examples = [
-        example(codec, posed(sample.picture(), codec.settings.pose_flips)[1], sample.label, None)
-        for sample in screened.samples
-    ]
-    return fit_readout(policy, trainer.features, examples, torch.tensor(screened.outputs.logits))
+    some = examples.first(max(_FEWEST_FOR_READOUT, trainer.recipe.align_images))
+    return fit_readout(policy, trainer.features, some)
 
 
 def _batches(examples: Examples, start: int, session: Session) -> Iterator[list[Example]]:

@@ -14,21 +14,23 @@ from revl.model.policy import Policy, Row
 from revl.sft.alignment import ridge
 from revl.sft.examples import Example
 from revl.sft.features import FeatureCache
+from revl.sft.tower import Channels
 
 _PENALTY, _AT_ONCE = 0.05, 32
 
 
 @torch.no_grad()
-def fit_readout(
-    policy: Policy, features: FeatureCache, examples: Sequence[Example], logits: Tensor
-) -> Tensor:
+def fit_readout(policy: Policy, features: FeatureCache, examples: Sequence[Example]) -> Tensor:
     """For each class, how its letter's output weights differ from the letters' mean.
 
-    `logits` are the screen's for `examples`. Every rank calls this with the same ones.
+    The policy's tower is a screen. Every rank calls this with the same `examples`.
     """
-    parts = map(features.attach, batched(examples, _AT_ONCE))
-    states = [policy.hidden([Row(e.prompt, e.response[:1]) for e in part]) for part in parts]
-    hidden, targets = torch.cat(states).cpu().double(), logits.double()
+    channels, states, logits = Channels(len(policy.codec.looks)), [], []
+    for part in map(features.attach, batched(examples, _AT_ONCE)):
+        states.append(policy.hidden([Row(e.prompt, e.response[:1]) for e in part]))
+        maps = [e.prompt.features for e in part if e.prompt.features is not None]
+        logits.append(torch.stack(maps)[..., channels.logits].float().mean((1, 2)))
+    hidden, targets = (torch.cat(each).cpu().double() for each in (states, logits))
     targets = targets - targets.mean(1, keepdim=True)
     # The states' mean is long and nearly the same in all of them, so it can carry the bias.
     mean = hidden.mean(0)

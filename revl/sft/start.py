@@ -14,10 +14,13 @@ from pvdx.runs.session import Session
 from pvdx.storage import Location
 from revl.families import read_family
 from revl.screen import Screen
-from revl.screen.export import run_on, spread_over
+from revl.screen.export import spread_over
 from revl.settings import Settings
 from revl.sft.recipe import SftRecipe
-from revl.sft.vision import ScreenedSamples, can_be_tower, trained_screen, write_with_tower
+from revl.sft.tower import can_be_tower, write_with_tower
+from revl.sft.vision import trained_screen
+
+_SCALING_IMAGES = 32
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,7 @@ class StartingPoint:
     card: ModelCard
     screen: Screen | None
     screen_folder: Location | None
-    screened: ScreenedSamples | None
-    """Set if the screen's backbone has become the tower."""
+    screen_is_tower: bool
 
 
 @contextmanager
@@ -45,17 +47,16 @@ def starting_point(recipe: SftRecipe, session: Session, reasons: bool) -> Iterat
             name, folder = recipe.model, pretrained(recipe.model)
         read_family(folder)  # a wrong model is refused before the screen is trained
 
-        screen = screened = None
+        screen, is_tower = None, False
         if screen_folder := trained_screen(recipe, session):
             screen = Screen.load(stack.enter_context(screen_folder.reading()), session.device)
             settings["pose_flips"] = screen.card.settings.get("pose_flips")
             keeps_tower = session.start_from or recipe.image_size or recipe.tower_layers
-            if not keeps_tower and can_be_tower(screen, folder):
+            if is_tower := not keeps_tower and can_be_tower(screen, folder):
                 base, folder = folder, Path(stack.enter_context(TemporaryDirectory()))
-                some = spread_over(dataset.samples("train"), max(64, recipe.align_images))
-                screened = ScreenedSamples(some, run_on(screen, some))
-                write_with_tower(base, screen, screened, folder)
+                some = spread_over(dataset.samples("train"), _SCALING_IMAGES)
+                write_with_tower(base, screen, some, folder)
                 preprocessing = screen.settings.preprocessing.model_dump(mode="json")
                 settings |= {"image_size": screen.settings.height, "preprocessing": preprocessing}
         card = session.card("reasoning", name, settings=settings)
-        yield StartingPoint(folder, card, screen, screen_folder, screened)
+        yield StartingPoint(folder, card, screen, screen_folder, is_tower)

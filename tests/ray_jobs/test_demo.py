@@ -16,7 +16,7 @@ def test_the_demo_ends_in_a_report_and_skips_what_it_has_done(cluster, tmp_path)
         file = tmp_path / "cells" / ("clean", "defective")[n % 2] / f"{n}.png"
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes((installed() / f"images/cell{40 * n:04}.png").read_bytes())
-    config = Dinov2Config(hidden_size=16, num_hidden_layers=1, num_attention_heads=1)
+    config = Dinov2Config(hidden_size=16, num_hidden_layers=1, num_attention_heads=2)
     Dinov2Model(config).save_pretrained(tmp_path / "dino")
     changes = {
         "screen": (f"backbone={tmp_path / 'dino'}", "size=84", "steps=2"),

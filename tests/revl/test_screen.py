@@ -1,4 +1,5 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -18,6 +19,8 @@ from pvdx.storage import Location
 from pvdx.taxonomy import Taxonomy
 from revl.screen import Screen
 from revl.screen.batches import ScreenBatches
+from revl.screen.frozen import FoldHeads, FrozenFeatures
+from revl.screen.heads import AttentionHead
 from revl.screen.loss import evidence_loss
 from revl.screen.settings import ScreenSettings
 from revl.screen.training import ScreenRecipe, train_screen
@@ -118,11 +121,9 @@ def test_no_turn_or_mirror_changes_a_prediction(screen_model, tiny_dataset):
     assert all(o.probabilities == pytest.approx(first.probabilities, abs=1e-5) for o in others)
 
 
-def test_few_images_get_a_cross_validated_probe_that_refuses_what_is_no_cell(
-    tmp_path, tiny_dataset
-):
+def test_few_images_get_a_cross_validated_head_that_refuses_what_is_no_cell(tmp_path, tiny_dataset):
     screen, samples = (
-        trained(tmp_path, tiny_dataset, size=56, steps=3),
+        trained(tmp_path, tiny_dataset, size=56),
         tiny_dataset.samples("test"),
     )
     assert screen.card.calibration.fitted_on == 72
@@ -183,3 +184,40 @@ def test_training_from_a_model_keeps_its_backbone(screen_model, tmp_path, tiny_d
     screen = trained(tmp_path, tiny_dataset, screen_model, steps=1, lr=1e-6)
     assert screen.card.base_model == TINY["backbone"]
     assert screen.card.scores["val_accuracy"] > 0.9
+
+
+def test_a_full_cache_changes_no_batch_and_version_0_is_the_image(tiny_dataset):
+    samples, backbone = tiny_dataset.samples("train"), torch.nn.AvgPool2d(16)
+
+    def features(cache_gb):
+        recipe = ScreenRecipe(cache_gb=cache_gb, batch_size=len(samples))
+        return FrozenFeatures(
+            backbone, ScreenBatches(samples, tiny_dataset.info.taxonomy, PLAIN, recipe), "cpu"
+        )
+
+    cached, uncached = features(1), features(0)
+    for step in range(3):
+        torch.testing.assert_close(cached.batch(step), uncached.batch(step), equal_nan=True)
+    plain = backbone(torch.from_numpy(PLAIN.input(samples[5].picture())))
+    backbone.register_forward_pre_hook(lambda *_: pytest.fail("the backbone ran again"))
+    itself, altered = cached.of([(5, 0), (5, 1)])[0]
+    torch.testing.assert_close(itself, plain, atol=0.002, rtol=0)
+    assert (altered - plain).abs().max() > 0.02
+
+
+def test_one_copy_of_the_head_learns_nothing_from_each_group():
+    torch.manual_seed(0)
+    heads, unmoved = FoldHeads(AttentionHead(8, 2), list("aabbcc")), []
+    for images in torch.arange(6).view(3, 2):
+        heads.zero_grad()
+        truth = torch.tensor([0, 1]), torch.eye(2), torch.zeros(2, 2, 4, 4)
+        heads(torch.randn(2, 8, 4, 4), images, *truth).backward()
+        assert heads.head.hidden.weight.grad.any()
+        unmoved += [n for n, head in enumerate(heads.copies) if head.hidden.weight.grad is None]
+    assert sorted(unmoved) == [0, 1, 2]
+
+    for number, head in enumerate(heads.copies):
+        head.classifier.weight.data.zero_()
+        head.classifier.bias.data.fill_(number)
+    logits, _ = heads.held_out(SimpleNamespace(of=lambda some: [torch.ones(len(some), 8, 4, 4)]))
+    assert logits[:, 0].tolist() == np.repeat(unmoved, 2).tolist()

@@ -60,7 +60,7 @@ class StandaloneScreen(nn.Module):
         }
         if screen.known:
             known, boundary = map(torch.from_numpy, (screen.known.known, screen.known.boundary))
-            means = output.pooled[:1, : known.shape[1]]
+            means = output.means[:1]
             similarity = nn.functional.normalize(means) @ known.t()
             results["distance"] = 1 - similarity.topk(min(NEAREST, len(known)))[0].mean(1)
             results["not_pv"] = (means * boundary[:-1]).sum(1) + boundary[-1]

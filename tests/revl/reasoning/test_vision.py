@@ -16,6 +16,7 @@ from revl.screen.backbones import make_backbone, read_architecture
 from revl.screen.settings import ScreenSettings
 from revl.sft.loop import fit
 from revl.sft.recipe import SftRecipe
+from revl.sft.tower import Channels
 
 SHORT = {"precision": "float32", "steps": 2, "batch_size": 4, "watch_images": 2, "vote_images": 0}
 
@@ -33,7 +34,7 @@ def run(tmp_path_factory, smol, tiny_dataset):
         hidden_size=32, num_hidden_layers=2, num_attention_heads=2, layerscale_value=0.5
     )
     Dinov2Model(config).save_pretrained(folder / "dino")
-    screen = {"backbone": str(folder / "dino"), "square": True, "size": 84}
+    screen = {"backbone": str(folder / "dino"), "square": True, "size": 84, "steps": 60}
     fit(
         SftRecipe(model=str(smol), screen=screen, **SHORT),
         Session(Location.of(folder), tiny_dataset),
@@ -62,8 +63,11 @@ def test_plain_transformers_sees_what_the_screen_sees(run, tiny_dataset):
     theirs = tower(inputs["pixel_values"][0]).last_hidden_state[0]
     vit, planes = screen.network.backbone.model, torch.tensor(screen.settings.input(picture))
     patches = vit.patch_embed(planes[None]) + vit.pos_embed
-    ours = vit.norm(vit.blocks(torch.cat([vit.cls_token, patches[:, 1:]], 1)))[0]
-    torch.testing.assert_close(theirs - theirs[0], ours - ours[0], atol=1e-3, rtol=0)
+    features = vit.norm(vit.blocks(torch.cat([vit.cls_token, patches[:, 1:]], 1)))
+    ours = screen.network.head(features.mT.unflatten(2, (6, 6))).logits.diff().item()
+    in_each_patch = theirs[:, Channels(2).logits].diff().ravel()
+    assert abs(ours) > 0.5
+    assert in_each_patch.tolist() == pytest.approx([ours] * 36, abs=0.03)
 
 
 def test_after_two_steps_the_first_look_is_the_screens(run, tiny_dataset):
