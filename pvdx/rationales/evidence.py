@@ -12,7 +12,7 @@ from pvdx.rationales.marks import Mark, Shape
 
 Region = NDArray[np.bool_]
 
-LEAST_EVIDENCE = 0.3
+LEAST_EVIDENCE = 0.6
 """A map that peaks below this probability points at nothing."""
 
 _SIDE = 192
