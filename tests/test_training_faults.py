@@ -36,12 +36,13 @@ RL = SHORT | {
 }
 
 
-@pytest.fixture(params=["screen", "sft", "rsft", "rloo", "ppo", "seg"])
+@pytest.fixture(params=["screen", "frozen screen", "sft", "rsft", "rloo", "ppo", "seg"])
 def job(request, tiny_dataset, tmp_path):
     """A loop, and a session for it."""
     name, session = request.param, Session(Location.of(tmp_path / "run"), tiny_dataset)
-    if name == "screen":
-        return partial(train_screen, ScreenRecipe(**TINY | SHORT)), session
+    if name.endswith("screen"):
+        share = None if name == "screen" else 0
+        return partial(train_screen, ScreenRecipe(**TINY | SHORT, trained_share=share)), session
     if name == "seg":
         dataset = outlined(tiny_dataset, tmp_path / "data")
         return partial(train_segmenter, tiny_recipe(**SHORT)), replace(session, dataset=dataset)
