@@ -39,7 +39,12 @@ def _screen(_: Any, scratch: Path) -> tuple[nn.Module, int]:
     name, config = read_architecture(random_dinov2(scratch, full_size=True))
     side = LARGEST_SCREEN_INPUT
     settings = ScreenSettings(
-        architecture=name, config=config, height=side, width=side, preprocessing=Preprocessing()
+        architecture=name,
+        config=config,
+        height=side,
+        width=side,
+        preprocessing=Preprocessing(),
+        head="attention",
     )
     network = drop_gradients(ScreenNetwork(settings, 8, scratch))
     with LiveBytes() as live:

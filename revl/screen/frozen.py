@@ -11,13 +11,13 @@ from itertools import batched
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.model_selection import GroupKFold
 from torch import Tensor, nn
 from torch.utils.data import default_collate
 
 from revl.screen.batches import ScreenBatches
 from revl.screen.heads import ScreenOutput
 from revl.screen.loss import screen_loss
+from train_core.cache import Cache
 from train_core.precision import mixed_precision
 
 _FOLDS, _AT_ONCE = 5, 32
@@ -32,8 +32,7 @@ class FrozenFeatures:
 
     def __init__(self, backbone: nn.Module, batches: ScreenBatches, device: str) -> None:
         self._backbone, self._batches, self._device = backbone.eval(), batches, device
-        self._room = batches.recipe.cache_gb * 2**30
-        self._kept: dict[Version, list[Tensor]] = {}
+        self._kept: Cache[list[Tensor]] = Cache(batches.recipe.cache_gb)
 
     def batch(self, step: int) -> list[Tensor]:
         """The features, the images' numbers, and the rest of a `ScreenExample`."""
@@ -44,7 +43,7 @@ class FrozenFeatures:
 
     @torch.no_grad()
     def of(self, versions: Sequence[Version]) -> list[Tensor]:
-        found = {version: self._kept.get(version, []) for version in versions}
+        found = {version: self._kept.get(version) for version in versions}
         missing = [version for version, parts in found.items() if not parts]
         for some in batched(missing, _AT_ONCE_BY_DEVICE[torch.device(self._device).type]):
             planes, *truth = default_collate([self._batches.version(*each) for each in some])
@@ -52,9 +51,7 @@ class FrozenFeatures:
                 features = self._backbone(planes.to(self._device)).permute(0, 2, 3, 1)
             for version, *parts in zip(some, features.half().cpu(), *truth, strict=True):
                 found[version] = parts
-                self._room -= sum(part.nbytes for part in parts)
-                if self._room > 0:
-                    self._kept[version] = parts
+                self._kept.put(version, parts, sum(part.nbytes for part in parts))
         features, *truth = (
             p.to(self._device) for p in default_collate([*map(found.get, versions)])
         )
@@ -65,16 +62,15 @@ class FoldHeads(nn.Module):
     """The screen's head, and for each fold of the training groups a copy that never sees it."""
 
     def __init__(self, head: nn.Module, groups: Sequence[str]) -> None:
+        from sklearn.model_selection import GroupKFold  # slow to import, and only this needs it
+
         super().__init__()
-        count, self._fold_of = (
-            min(_FOLDS, len(set(groups))),
-            torch.zeros(len(groups), dtype=torch.long),
-        )
-        folds = GroupKFold(count).split(groups, groups=groups) if count > 1 else ()
-        for fold, (_, unseen) in enumerate(folds):
-            self._fold_of[unseen] = fold
-        self.head = head
-        self.copies = nn.ModuleList(deepcopy(head) for _ in range(count if count > 1 else 0))
+        self.head, self.copies = head, nn.ModuleList()
+        self._fold_of = torch.zeros(len(groups), dtype=torch.long)
+        if (count := min(_FOLDS, len(set(groups)))) > 1:
+            for fold, (_, unseen) in enumerate(GroupKFold(count).split(groups, groups=groups)):
+                self._fold_of[unseen] = fold
+                self.copies.append(deepcopy(head))
 
     def forward(self, features: Tensor, images: Tensor, *truth: Tensor) -> Tensor:
         """The mean of the heads' losses."""

@@ -13,7 +13,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 from pvdx.errors import PvdxError
 from pvdx.pretrained import pretrained
 from seg.architecture import PRETRAINED, Network
-from seg.cache import Cache
+from train_core.cache import Cache
 
 FeatureCache = Cache[list[Tensor]]
 Norm = Literal["frozen", "batch", "group"]

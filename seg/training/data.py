@@ -14,7 +14,6 @@ from pvdx.images.palette import intensity
 from pvdx.images.pose import Pose
 from pvdx.images.preprocess import Preprocessing
 from seg.anchors import Anchors, fit_anchors
-from seg.cache import Cache
 from seg.evaluation.labels import defects_of, is_located
 from seg.framing import Framing, Size, size_of
 from seg.model.encoder import FeatureCache
@@ -22,6 +21,7 @@ from seg.patches import Patch
 from seg.standard import exposed, line_pattern, standard_pose
 from seg.training.images import Target, TrainingImage
 from seg.training.recipe import SegRecipe
+from train_core.cache import Cache
 
 _STATISTICS_IMAGES = 32
 _ANCHOR_IMAGES = 2000

@@ -4,8 +4,8 @@ import torch
 from safetensors.torch import save_file
 
 from pvdx.errors import PvdxError
-from seg.cache import Cache
 from seg.model.encoder import Encoder
+from train_core.cache import Cache
 
 
 @pytest.fixture(scope="module")
